@@ -71,11 +71,14 @@ def fit(
     method : {"auto", "BGMMn", "BGMMs", "BGMMa", "BGMMh"}
     criterion : {"AIC", "AIC3", "BIC", "ICL"}, optional
         BIC for "auto", AIC for the others.
-    covariance : {"auto", "full", "tied", "diag", "spherical", "tied_diag"}, optional
+    covariance : str, optional
+        "auto", "full", "tied", "diag", "spherical" or "tied_diag"; or "shifted_diag" or
+        "shifted_tied_diag", which add a hidden shift of all the Gaussian cells of a row.
     beta_precision : {"auto", "free", "tied"}, optional
         Whether the clusters share alpha + beta, column by column.
-    select_columns : {"auto", True, False}, optional
-        Whether columns that do not separate the clusters share one distribution.
+    select_columns : {"auto", True, False, "two_level"}, optional
+        Whether columns that do not separate the clusters share one distribution. With "two_level",
+        each of the others has just two: one for the clusters in which it is high, one for the rest.
     noise : {"auto", True, False}, optional
         Whether there is a background component for outliers, labelled -1.
     equal_weights : {"auto", True, False}, optional

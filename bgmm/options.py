@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bgmm.engine.stopping import Rules
+from bgmm.model.structure import SHAPES
 
 CRITERIA = ("AIC", "AIC3", "BIC", "ICL")
-COVARIANCES = ("tied_diag", "diag", "spherical", "tied", "full")
 STARTS = ("gaussian_first", "gaussian_kmeans", "kmeans", "random")
 MAX_CLUSTERS = 1000
 
@@ -93,9 +93,9 @@ def resolve(method: str = "auto", random_state: Any = 0, **given: Any) -> Option
         n_components=_candidates(own.get("n_components")),
         range_is_default=given.get("n_components") is None,
         criterion=_choice("criterion", own["criterion"], CRITERIA),
-        covariance=_choice("covariance", own["covariance"], ("auto", *COVARIANCES)),
+        covariance=_choice("covariance", own["covariance"], ("auto", *SHAPES)),
         beta_precision=_choice("beta_precision", own["beta_precision"], ("auto", "free", "tied")),
-        select_columns=_switch("select_columns", own["select_columns"]),
+        select_columns=_switch("select_columns", own["select_columns"], "two_level"),
         noise=_switch("noise", own["noise"]),
         equal_weights=_switch("equal_weights", own["equal_weights"]),
         init=_choice("init", init, ("auto", *STARTS)) if isinstance(init, str) else init,
@@ -161,12 +161,13 @@ def _choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
 
 
-def _switch(name: str, value: Any) -> bool | str:
+def _switch(name: str, value: Any, *words: str) -> bool | str:
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, str) and value == "auto":
+    if isinstance(value, str) and value in ("auto", *words):
         return value
-    raise ValueError(f"{name} must be 'auto', True or False, not {value!r}")
+    allowed = ", ".join(map(repr, ("auto", *words)))
+    raise ValueError(f"{name} must be {allowed}, True or False, not {value!r}")
 
 
 def _amount(name: str, value: Any) -> float:

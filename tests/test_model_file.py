@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import bgmm
+from tests.core.helpers import COVARIANCES
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.npz"
+VERSION_2 = VERSION_1.with_name("model-v2.npz")
 
 
 class Rates(NamedTuple):
@@ -56,7 +58,7 @@ def assert_predict_alike(first, second, *blocks, **custom):
 
 
 @pytest.mark.parametrize("noise", [False, True])
-@pytest.mark.parametrize("covariance", ["tied_diag", "diag", "spherical", "tied", "full"])
+@pytest.mark.parametrize("covariance", COVARIANCES)
 def test_a_loaded_model_predicts_and_samples_bit_for_bit(blocks, tmp_path, covariance, noise):
     model = bgmm.fit(*blocks, n_components=3, covariance=covariance, noise=noise, n_init=1).model
     loaded = reloaded(model, tmp_path)
@@ -161,23 +163,29 @@ def test_the_version_1_file_predicts_what_scipy_does():
     assert model.predict(*blocks).tolist() == [["LumA", 0, -1][k] for k in joint.argmax(axis=1)]
 
 
+def test_the_version_2_file_predicts_what_scipy_does():
+    rows = np.array([[0.2, 1.5], [2.5, -0.5], [-3, 4]])
+    first = stats.multivariate_normal([0, 1], [[2, 2], [2, 5]]).pdf(rows)
+    second = stats.multivariate_normal([3, -1], [[0.5, 0.5], [0.5, 3]]).pdf(rows)
+    assert_allclose(bgmm.load(VERSION_2).score_samples(rows), np.log(0.7 * first + 0.3 * second))
+
+
 def contents(path):
     with np.load(path, allow_pickle=False) as archive:
         arrays = dict(archive)
     return json.loads(arrays.pop("header").tobytes()), arrays
 
 
-def test_saving_still_writes_version_1(tmp_path):
-    bgmm.load(VERSION_1).save(tmp_path / "again.npz")
-    (header, arrays), (expected_header, expected) = map(
-        contents, [tmp_path / "again.npz", VERSION_1]
-    )
-    assert header == expected_header | {"written_by": bgmm.__version__}
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2])
+def test_saving_writes_the_same_entries_as_version_2(tmp_path, fixture):
+    bgmm.load(fixture).save(tmp_path / "again.npz")
+    (header, arrays), (expected_header, expected) = map(contents, [tmp_path / "again.npz", fixture])
+    assert header == expected_header | {"version": 2, "written_by": bgmm.__version__}
     np.testing.assert_equal(arrays, expected)
 
 
-def edited(folder, header_changes, array_changes):
-    header, arrays = contents(VERSION_1)
+def edited(folder, header_changes, array_changes, fixture=VERSION_1):
+    header, arrays = contents(fixture)
     text = np.frombuffer(json.dumps(header | header_changes).encode(), np.uint8)
     arrays = {name: own for name, own in (arrays | array_changes).items() if own is not None}
     np.savez(folder / "edited.npz", header=text, **arrays)
@@ -187,7 +195,7 @@ def edited(folder, header_changes, array_changes):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 2}, {"weights": None}, "version 2, from a newer bgmm.*Upgrade"),
+        ({"version": 3}, {"weights": None}, "version 3, from a newer bgmm.*Upgrade"),
         ({"version": "1"}, {}, "not a bgmm model"),
         ({"format": "other"}, {}, "not a bgmm model"),
         ({"cluster_names": [0, 0]}, {}, "distinct"),
@@ -207,6 +215,13 @@ def edited(folder, header_changes, array_changes):
 def test_wrong_contents_are_named(tmp_path, header, arrays, message):
     with pytest.raises(ValueError, match=message):
         bgmm.load(edited(tmp_path, header, arrays))
+
+
+@pytest.mark.parametrize("variances", [[[1, 4], [0.5, 2.0]], [[1, 4], [0.25, 0.5]]])
+def test_impossible_shifts_are_named(tmp_path, variances):
+    arrays = {"clusters/gaussian/shift_variances": np.array(variances)}
+    with pytest.raises(ValueError, match="shift_variances must be"):
+        bgmm.load(edited(tmp_path, {}, arrays, VERSION_2))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from bgmm.analysis.features import ClusterMeans, cluster_means
 from bgmm.analysis.parameters import varies_by_cluster
 from bgmm.analysis.sample import Sample, feature_names
 from bgmm.arrays import Array
+from bgmm.model.parameters import GaussianParameters
 from bgmm.search.criteria import cost_per_parameter
 from bgmm.search.points import unbounded
 
@@ -67,7 +68,7 @@ def _draw_members(sample: Sample) -> Array:
 
 def _residuals(sample: Sample, name: str, means: ClusterMeans, members: Array) -> Residuals:
     columns = np.argsort(-means.effect_sizes, kind="stable")[:MAX_FEATURES]
-    cells = unbounded(name, sample.blocks[name][:, columns])
+    cells = unbounded(name, _without_shifts(sample, name, members)[:, columns])
     values, seen = np.zeros(cells.shape), np.zeros(cells.shape)
     for rows in members.T:
         own, present = cells[rows], ~np.isnan(cells[rows])
@@ -76,6 +77,20 @@ def _residuals(sample: Sample, name: str, means: ClusterMeans, members: Array) -
         seen[rows] = present = present & varies & (present.sum(axis=0) >= _FEWEST_CELLS)
         values[rows] = np.where(present, (own - within.centre) / within.deviation, 0.0)
     return Residuals(name, feature_names(sample.model, name)[columns], values, seen)
+
+
+def _without_shifts(sample: Sample, name: str, members: Array) -> Array:
+    """Take a draw of each row's shift off its cells. A best guess would correlate the rest."""
+    cells, whole = sample.blocks[name], sample.model.parameters[name]
+    if not isinstance(whole, GaussianParameters) or whole.shift_variances is None:
+        return cells
+    codes = members.argmax(axis=1)
+    loadings = np.sqrt(whole.shift_variances)[codes]
+    pulls = np.where(np.isnan(cells), 0.0, loadings / whole.unshifted().variances[codes])
+    precisions = 1 + (pulls * loadings).sum(axis=1)
+    shifts = np.nansum(pulls * (cells - whole.means[codes]), axis=1) / precisions
+    shifts += np.random.default_rng(1).standard_normal(len(cells)) / np.sqrt(precisions)
+    return cells - shifts[:, None] * loadings
 
 
 def _between(

@@ -12,10 +12,11 @@ import pandas as pd
 from bgmm.analysis.bounds import bias_corrected, jeffreys
 from bgmm.analysis.effort import Effort
 from bgmm.analysis.estimands import Estimands, is_point_mass
-from bgmm.analysis.refits import UNTIED, Refits, Refitter, freed
+from bgmm.analysis.refits import Refits, Refitter, freed
 from bgmm.analysis.resampling import match_clusters, resampled
 from bgmm.arrays import Array, take
 from bgmm.engine.rows import Rows
+from bgmm.model.structure import UNTIED
 
 if TYPE_CHECKING:
     from bgmm.result import FitResult

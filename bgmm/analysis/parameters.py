@@ -10,6 +10,8 @@ from bgmm.arrays import Array
 from bgmm.model.mixture import Mixture
 from bgmm.model.parameters import BetaParameters, GaussianParameters
 
+_ROUNDING = 1e-9
+
 
 def named_parameters(parameters: Any) -> dict[str, Array]:
     """Return a block's parameters that have one value (K, p) for each cluster and column."""
@@ -26,8 +28,18 @@ def named_parameters(parameters: Any) -> dict[str, Array]:
 
 def varies_by_cluster(parameters: Any) -> Array:
     """Mark the columns (p,) in which the clusters do not share one distribution."""
+    if isinstance(parameters, GaussianParameters) and parameters.shift_means is not None:
+        return _varies_beyond_shifts(parameters.unshifted())
     differs = [(own != own[0]).any(axis=0) for own in named_parameters(parameters).values()]
     return np.logical_or.reduce(differs)
+
+
+def _varies_beyond_shifts(own: GaussianParameters) -> Array:
+    """Allow for the rounding that taking the shifts off has left."""
+    slack = _ROUNDING * np.sqrt(own.variances[0]) + 4 * np.spacing(np.abs(own.means).max(axis=0))
+    moved = np.ptp(own.means, axis=0) > slack
+    widened = np.ptp(own.variances, axis=0) > _ROUNDING * own.variances[0]
+    return moved | widened | np.ptp(own.p_spikes, axis=0).any(axis=0)
 
 
 def by_cluster_and_feature(model: Mixture, block: str, values: dict[str, Array]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from bgmm.engine.packing import Chunk
 from bgmm.engine.rows import Rows
 from bgmm.engine.stopping import Reason, Rules
 from bgmm.guidance import guided
-from bgmm.model.structure import Structure
+from bgmm.model.structure import UNTIED, Structure
 from bgmm.search.known import honour
 from bgmm.search.problem import Problem, pose
 from bgmm.search.running import first_step
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from bgmm.result import FitResult
 
 
-UNTIED = {"tied": "full", "tied_diag": "diag"}
 _TOLERANCE = 0.005  # in log-likelihood: a parameter is then within a tenth of a standard error
 _MAX_PASSES = 500
 

@@ -34,6 +34,10 @@ def _switch(text: str) -> bool | str:
     return meanings.get(text.lower(), "auto")
 
 
+def _selection(text: str) -> bool | str:
+    return text if text == "two_level" else _switch(text)
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"write a whole number of at least 1, not {text!r}")
@@ -55,9 +59,13 @@ FIT_OPTIONS = {
     "n_components": _flag("K", "clusters: 4, 1-9 or 2,4,6 (default: a search)", type=_counts),
     "method": _flag("NAME", "auto (default), or the paper's BGMMn, BGMMs, BGMMa or BGMMh"),
     "criterion": _flag("NAME", "AIC, AIC3, BIC or ICL (default: BIC; AIC for the paper's methods)"),
-    "covariance": _flag("NAME", "auto, full, tied, diag, spherical or tied_diag"),
+    "covariance": _flag(
+        "NAME", "auto, full, tied, diag, spherical, tied_diag, shifted_diag or shifted_tied_diag"
+    ),
     "beta_precision": _flag("NAME", "auto, free, or tied: the clusters share alpha + beta"),
-    "select_columns": _flag(_SWITCH, "pool features that do not separate clusters", type=_switch),
+    "select_columns": _flag(
+        f"{_SWITCH}|two_level", "pool features that do not separate clusters", type=_selection
+    ),
     "noise": _flag(_SWITCH, "a component for outliers, labelled -1", type=_switch),
     "equal_weights": _flag(_SWITCH, "give all clusters the same weight", type=_switch),
     "known_labels": _flag("FILE", "a CSV or TSV of ids and their known clusters", type=Path),

@@ -13,6 +13,7 @@ _SPIKE_COMPANY = 10  # and stands among at least this many of those
 _PILE_SHARE, _PILE_HEIGHT = 0.08, 0.25  # of its column, and of the commonest level
 _STEPS = 20
 _NORMAL_STEP = 0.157  # the median distance between a standard normal's 20-quantiles
+_FAR, _STRAY = 5.0, 4.0  # deviations for a cell; times the usual squared distance for a row
 
 
 class Spread(NamedTuple):
@@ -66,6 +67,23 @@ def measure(columns: Array, n: float) -> Spread:
     for j in np.flatnonzero((n_steps > 0) & (n_steps + 1 < 0.8 * n * counts / columns.shape[1])):
         resolution[j] = _resolution(columns[j, : counts[j]])
     return Spread(median, np.sqrt(np.maximum(variance, 0)), local, resolution)
+
+
+def kurtosis(columns: Array, spread: Spread) -> Array:
+    """Return the kurtosis of unsorted columns (p, rows), without the rows that stray in many.
+
+    Such a row is the noise component's business, and says nothing of any column's tails.
+    """
+    scale = np.where(spread.local > 0, spread.local, spread.deviation + 1e-100)
+    scores, seen = (columns - spread.median[:, None]) / scale[:, None], ~np.isnan(columns)
+    scores[~seen] = 0.0
+    distances = (scores.clip(-_FAR, _FAR) ** 2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    seen &= distances <= _STRAY * max(np.median(distances), 1.0)
+    scores *= seen
+    counts = np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    squares = (scores - seen * scores.sum(axis=1, keepdims=True) / counts) ** 2
+    squares /= squares.sum(axis=1, keepdims=True) + 1e-300
+    return np.einsum("pn,pn->p", squares, squares) * counts[:, 0]
 
 
 def _quantiles(columns: Array, counts: Array) -> Array:

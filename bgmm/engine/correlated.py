@@ -7,7 +7,7 @@ import numpy as np
 from bgmm.arrays import Array
 from bgmm.engine.fits import Fits
 from bgmm.engine.layout import ONES, Layout
-from bgmm.engine.term import Term, Update, View
+from bgmm.engine.term import Inference, LatentTerm, Update, View
 from bgmm.families.gaussian import Gaussian
 from bgmm.kernels.gaps import mend_gaps
 from bgmm.kernels.simd import LANES
@@ -34,26 +34,16 @@ class Multinormals(NamedTuple):
         log_determinants = np.linalg.slogdet(covariances)[1]
         return cls(means, matrices, covariances, precisions, log_determinants, linear)
 
-    def with_noise(self, noise: "Multinormals") -> "Multinormals":
-        """Give every fit one more cluster, the only one of `noise`."""
-        noise = noise._replace(matrices=noise.matrices + len(self.covariances))
-        fields = []
-        for name, own, extra in zip(self._fields, self, noise, strict=True):
-            by_cluster = name in ("means", "matrices", "linear")
-            extra = extra.repeat(len(own), axis=0) if by_cluster else extra
-            fields.append(np.concatenate([own, extra], axis=int(by_cluster)))
-        return Multinormals(*fields)
 
-
-class CorrelatedTerm(Term):
+class CorrelatedTerm(LatentTerm):
     """A multivariate Gaussian, whose products of columns the pass forms and never stores.
 
-    The pass takes missing cells for zeros. `offsets` and `impute` then correct the rows that have
+    The pass takes missing cells for zeros. `infer` and `impute` then correct the rows that have
     some, to the marginal density and the conditional moments.
     """
 
     def __init__(self, marginals: Gaussian, correlation: Array, view: View, layout: Layout) -> None:
-        self.marginals, self.view = marginals, view
+        self.marginals, self.view, self.is_hard = marginals, view, layout.is_hard
         deviations = np.sqrt(marginals.prior.variance)
         self._prior = correlation * np.outer(deviations, deviations)
         self._prior_peak = np.linalg.slogdet(self._prior)[1] + len(deviations)
@@ -70,18 +60,18 @@ class CorrelatedTerm(Term):
         self._masks[self._gappy] = layout.store(len(self._gappy))
         self._counter = layout.counter
         self._log_volume = np.log(2 * np.pi * marginals.scale**2).sum()
-        if self.has_gaps:
+        if self.has_hidden:
             self._counter = int(layout.multiply(ONES, layout.store(1))[0])
 
     @property
-    def has_gaps(self) -> bool:
-        """Whether a pass needs `offsets` and `impute`."""
+    def has_hidden(self) -> bool:
+        """Whether any cell is missing."""
         return len(self._gappy) > 0
 
     def encode(self, cells: Array) -> list[Array]:
         """Return the standardised cells, their masks, and whether a row has the block at all."""
         (standard,) = self.marginals.statistics(cells)
-        if not self.has_gaps:
+        if not self.has_hidden:
             return [standard]
         seen = ~np.isnan(cells)
         return [np.where(seen, standard, 0.0), seen[..., self._gappy], seen.max(-1, keepdims=True)]
@@ -118,20 +108,30 @@ class CorrelatedTerm(Term):
         n_matrices = np.where(fits.tied_variance, 1, n_clusters)
         return n_clusters * len(self._masks) + n_matrices * len(self._left)
 
-    def offsets(self, values: Array, samples: Array, parameters: Multinormals) -> Array:
-        """Return what marginalising adds to the log-densities, (B, strips, clusters, LANES)."""
+    def with_noise(self, parameters: Multinormals, noise: Multinormals) -> Multinormals:
+        """Give every fit one more cluster, and all of them together one more matrix."""
+        noise = noise._replace(matrices=noise.matrices + len(parameters.covariances))
+        fields = []
+        for name, own, extra in zip(parameters._fields, parameters, noise, strict=True):
+            by_cluster = name in ("means", "matrices", "linear")
+            extra = extra.repeat(len(own), axis=0) if by_cluster else extra
+            fields.append(np.concatenate([own, extra], axis=int(by_cluster)))
+        return Multinormals(*fields)
+
+    def infer(self, values: Array, samples: Array, parameters: Multinormals) -> Inference:
+        """Marginalise the missing cells."""
         n_fits, n_clusters, _ = parameters.means.shape
         offsets = np.zeros((n_fits, values.shape[1], n_clusters, LANES))
         self._mend(values, samples, parameters, offsets, np.empty((0, 0, 0, 0)))
-        return offsets
+        return Inference(offsets, parameters)
 
     def impute(
-        self, values: Array, samples: Array, parameters: Multinormals, shares: Array, totals: Array
+        self, values: Array, samples: Array, hidden: Multinormals, shares: Array, totals: Array
     ) -> None:
         """Add the missing cells' conditional moments, weighted by `shares`, to the totals."""
-        n_fits, n_clusters, width = parameters.means.shape
+        n_fits, n_clusters, width = hidden.means.shape
         sums = np.zeros((n_fits, n_clusters, width + 1, width))
-        self._mend(values, samples, parameters, shares, sums)
+        self._mend(values, samples, hidden, shares, sums)
         left, right = self._left, self._right
         totals[..., self._linear] += sums[:, :, width]
         totals[..., self._products] += sums[..., left, right] + sums[..., right, left]

@@ -15,6 +15,7 @@ class Fits(NamedTuple):
     tied_variance: Array
     tied_precision: Array
     select_columns: Array
+    two_levels: Array  # whether a selected column has one distribution for high and one for low
     noise: Array
     equal_weights: Array
 

@@ -45,7 +45,7 @@ class IndependentTerm(Term):
         moments = self._moments(totals, fits, n_clusters)
         density = Density.fitted(self.family, moments)
         if n_clusters > 1 and self.family.selectable and fits.select_columns.any():
-            density, update = select_columns(self.family, moments, density, fits.select_columns, n)
+            density, update = select_columns(self.family, moments, density, fits, n)
         else:
             update = Update(density.parameters, density.total_log_prior())
         self._add(density.eta, density.normaliser, out)

@@ -26,6 +26,11 @@ class Layout:
         self._hard_from: int | None = None
         self._start_counting()
 
+    @property
+    def is_hard(self) -> bool:
+        """Whether the terms that are built next have hard updates."""
+        return self._hard_from is not None
+
     def store(self, count: int) -> Array:
         """Reserve stored columns and return their numbers."""
         self.n_stored += count

@@ -23,14 +23,15 @@ class Sums(NamedTuple):
 
 def expect(packed: Packed, product: Product, coefficients: Coefficients, samples: Array) -> Sums:
     """Do the E-step and sum the statistics."""
-    totals, term = np.zeros(coefficients.table.shape), product.gappy_term
-    if term is None or coefficients.gaussians is None:
-        return Sums(_sweep(packed, product, coefficients, samples, totals=totals), totals)
+    totals, term = np.zeros(coefficients.table.shape), product.latent_term
+    if term is None or coefficients.latent is None:
+        return Sums(_sweep(packed, product, coefficients.table, samples, totals=totals), totals)
+    offsets, hidden = term.infer(packed.values, samples, coefficients.latent)
     shares = _new_posterior(packed, coefficients)
-    scores = _sweep(packed, product, coefficients, samples, totals=totals, posterior=shares)
-    if product.n_soft == 0:
+    scores = _sweep(packed, product, coefficients.table, samples, offsets, totals, shares)
+    if term.is_hard:
         shares = _hardened(shares[:, :, :-1])
-    term.impute(packed.values, samples, coefficients.gaussians, shares, totals)
+    term.impute(packed.values, samples, hidden, shares, totals)
     return Sums(scores, totals)
 
 
@@ -38,15 +39,15 @@ def tally(packed: Packed, product: Product, labels: Array, n_clusters: int, samp
     """Sum the statistics by given labels (B, all rows); a negative label leaves its row out."""
     own = labels[:, packed.offset : packed.offset + packed.n_rows]
     packed = packed._replace(pins=pad(np.where(own < 0, ABSENT, own), ABSENT))
-    totals = np.zeros((len(labels), n_clusters, len(product.pairs)))
-    flat = Coefficients(np.zeros(totals.shape))
-    return Sums(_sweep(packed, product, flat, samples, totals=totals), totals)
+    flat, term = np.zeros((len(labels), n_clusters, len(product.pairs))), product.latent_term
+    guess = term and term.first_guess(len(labels), n_clusters)
+    return expect(packed, product, Coefficients(flat, guess), samples)
 
 
 def classify(packed: Packed, product: Product, coefficients: Coefficients, samples: Array) -> Array:
     """Return each row's likeliest cluster, (B, rows)."""
     labels = np.empty((len(samples), packed.weights.shape[1]))
-    _sweep(_unweighted(packed), product, coefficients, samples, labels=labels)
+    _evaluate(packed, product, coefficients, samples, labels=labels)
     return labels[:, : packed.n_rows].astype(np.int16)
 
 
@@ -55,7 +56,7 @@ def posterior(
 ) -> Array:
     """Return the responsibilities and, in a last column, the log-density: (B, rows, K + 1)."""
     out = _new_posterior(packed, coefficients)
-    _sweep(_unweighted(packed), product, coefficients, samples, posterior=out)
+    _evaluate(packed, product, coefficients, samples, posterior=out)
     return out.swapaxes(2, 3).reshape(len(out), -1, out.shape[2])[:, : packed.n_rows]
 
 
@@ -67,8 +68,14 @@ def drift(
     return np.abs(after - before).max(axis=(1, 2), initial=0.0)
 
 
-def _unweighted(packed: Packed) -> Packed:
-    return packed._replace(weights=np.ones((1, packed.weights.shape[1])))
+def _evaluate(
+    packed: Packed, product: Product, coefficients: Coefficients, samples: Array, **outputs: Array
+) -> None:
+    """Fill outputs that have a value for each row, whatever its weight."""
+    term, (table, latent) = product.latent_term, coefficients
+    offsets = term.infer(packed.values, samples, latent).offsets if term else _NONE[4]
+    unweighted = packed._replace(weights=np.ones((1, packed.weights.shape[1])))
+    _sweep(unweighted, product, table, samples, offsets, **outputs)
 
 
 def _new_posterior(packed: Packed, coefficients: Coefficients) -> Array:
@@ -84,17 +91,14 @@ def _hardened(shares: Array) -> Array:
 def _sweep(
     packed: Packed,
     product: Product,
-    coefficients: Coefficients,
+    table: Array,
     samples: Array,
+    offsets: Array = _NONE[4],
     totals: Array = _NONE[3],
     posterior: Array = _NONE[4],
     labels: Array = _NONE[2],
 ) -> Array:
     """Call the kernel, which fills the outputs that are given; return the scores (2, B)."""
-    table, gaussians = coefficients
-    offsets = _NONE[4]
-    if product.gappy_term is not None and gaussians is not None:
-        offsets = product.gappy_term.offsets(packed.values, samples, gaussians)
     scores = np.empty((2, len(samples)))
     rows = packed.values, packed.weights, packed.pins, offsets
     model = product.pairs, product.n_soft, samples, table

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.arrays import Array
-from bgmm.engine.correlated import CorrelatedTerm, Multinormals
 from bgmm.engine.fits import Fits
 from bgmm.engine.layout import Layout
-from bgmm.engine.term import Term, Update
+from bgmm.engine.term import LatentTerm, Term, Update
 
 _NEVER = -1e300  # the log of a weight of 0, kept finite so that differences stay numbers
 
@@ -18,7 +17,7 @@ class Coefficients(NamedTuple):
     """All that a pass needs to know of B models."""
 
     table: Array  # (B, clusters, statistics): a log-density is a row of it times the statistics
-    gaussians: Multinormals | None = None  # only for a correlated Gaussian with missing cells
+    latent: Any = None  # the parameters of the term that has hidden values, if there is one
 
 
 class Estimate(NamedTuple):
@@ -51,8 +50,8 @@ class Product:
         self.n_spare = int(background is not None)
         self._background = background
         self._noise_row = None if background is None else self._table(background, 1, 1)[0, 0]
-        gappy = (t for t in terms if isinstance(t, CorrelatedTerm) and t.has_gaps)
-        self.gappy_term = next(gappy, None)
+        latent = (t for t in terms if isinstance(t, LatentTerm) and t.has_hidden)
+        self.latent_term = next(latent, None)
 
     def estimate(self, totals: Array, fits: Fits, n: float) -> Estimate:
         """Do the M-step on totals (B, clusters, statistics) of n rows."""
@@ -91,9 +90,9 @@ class Product:
         if self.n_spare:
             table[:, -1] = self._noise_row
         table[:, :, 0] += np.log(weights, out=np.full(weights.shape, _NEVER), where=weights > 0)
-        if self.gappy_term is None:
+        if (term := self.latent_term) is None:
             return Coefficients(table)
-        index = self.terms.index(self.gappy_term)
+        index = self.terms.index(term)
         if self._background is None:
             return Coefficients(table, parameters[index])
-        return Coefficients(table, parameters[index].with_noise(self._background[index]))
+        return Coefficients(table, term.with_noise(parameters[index], self._background[index]))

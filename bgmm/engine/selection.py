@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.arrays import Array, map_fields
+from bgmm.engine.fits import Fits
 from bgmm.engine.term import Update
 from bgmm.families.base import Family, Moments
 
@@ -44,24 +45,55 @@ class Density(NamedTuple):
 
 
 def select_columns(
-    family: Family, moments: Moments, own: Density, wanted: Array, n: float
+    family: Family, moments: Moments, own: Density, fits: Fits, n: float
 ) -> tuple[Density, Update]:
     """Keep per-cluster parameters only in the columns whose gain exceeds their BIC penalty.
 
     Among many columns some pass that test by chance, and together they can invent a cluster. A
     prior that is even over how many columns are chosen charges for the choice itself.
     """
-    n_clusters = moments.counts.shape[1]
+    n_clusters, wanted = moments.counts.shape[1], fits.select_columns
+    most = needed = family.n_parameters(n_clusters, moments.tied)
+    if n_clusters > 2 and fits.two_levels.any():
+        own = _blend(fits.two_levels[:, None], _in_two_levels(family, moments, own), own)
+        needed = np.where(fits.two_levels[:, None], family.n_parameters(2, moments.tied), most)
     pooled = _pool(moments)
     shared = Density.fitted(family, pooled)
-    extra = family.n_parameters(n_clusters, moments.tied) - family.n_parameters(1, moments.tied)
-    gains = own.merit(moments) - shared.merit(pooled) - 0.5 * np.log(n) * extra
+    extra = needed - family.n_parameters(1, moments.tied)
+    luck = family.luck * (wanted & ~moments.tied)[:, None] * extra / np.maximum(family.n_free, 1)
+    gains = own.merit(moments) - shared.merit(pooled) - 0.5 * np.log(n) * (extra + luck)
     chosen, cost = _choose(gains)
     chosen |= ~wanted[:, None]
     density = _blend(chosen, own, shared)
-    n_shared = (extra * ~chosen).sum(axis=1)
-    bonus = density.total_log_prior() + 0.5 * np.log(n) * n_shared - wanted * cost
+    n_shared = (most - needed + extra * ~chosen).sum(axis=1)
+    saved = n_shared - (luck * chosen).sum(axis=1)
+    bonus = density.total_log_prior() + 0.5 * np.log(n) * saved - wanted * cost
     return density, Update(density.parameters, bonus, n_shared, wanted * cost, chosen.any(axis=1))
+
+
+def _in_two_levels(family: Family, moments: Moments, own: Density) -> Density:
+    """Rank the clusters in each column, and fit those above and below the best cut as two."""
+    ranks = own.eta[0].argsort(axis=1).argsort(axis=1)
+    best = _cut(family, moments, ranks >= 1)
+    for cut in range(2, ranks.shape[1]):
+        rival = _cut(family, moments, ranks >= cut)
+        best = _blend(rival.merit(moments) > best.merit(moments), rival, best)
+    return best
+
+
+def _cut(family: Family, moments: Moments, high: Array) -> Density:
+    """Fit one distribution to the clusters that `high` (B, K, p) marks, and one to the others."""
+    sides = [_pool(moments._replace(counts=moments.counts * side)) for side in (~high, high)]
+    counts, means = (
+        np.concatenate(own, axis=-2) for own in zip(*(s[:2] for s in sides), strict=True)
+    )
+    two = Density.fitted(family, Moments(counts, means, moments.tied))
+
+    def by_cluster(levels: Array) -> Array:
+        return np.where(high, levels[..., 1:, :], levels[..., :1, :])
+
+    eta, normaliser = list(map(by_cluster, two.eta)), by_cluster(two.normaliser)
+    return Density(map_fields(by_cluster, two.parameters), eta, normaliser, two.log_prior)
 
 
 def _pool(moments: Moments) -> Moments:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.arrays import Array, Flags
+from bgmm.arrays import Array, Flags, map_fields
 from bgmm.engine.fits import Fits
 
 
@@ -56,3 +56,43 @@ class Term(ABC):
     @abstractmethod
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count the free parameters (B,) before column selection."""
+
+
+class Inference(NamedTuple):
+    """What a `LatentTerm` has worked out about the rows under given parameters."""
+
+    offsets: Array  # (B, strips, clusters, LANES): to be added to the log-densities
+    hidden: Any  # whatever `impute` needs
+
+
+class LatentTerm(Term):
+    """A term with hidden values. The pass takes them for zeros, and the term corrects it."""
+
+    is_hard: bool  # whether its statistics are summed with each row in its likeliest cluster
+
+    @property
+    def has_hidden(self) -> bool:
+        """Whether a pass needs `infer` and `impute`."""
+        return True
+
+    def first_guess(self, n_fits: int, n_clusters: int) -> Any:
+        """Return parameters by which to impute the totals of a start, or None to leave zeros."""
+        return None
+
+    def with_noise(self, parameters: Any, noise: Any) -> Any:
+        """Give every fit's parameters one more cluster, the only one of `noise`."""
+        return map_fields(
+            lambda own, extra: np.concatenate([own, extra.repeat(len(own), axis=0)], axis=1),
+            parameters,
+            noise,
+        )
+
+    @abstractmethod
+    def infer(self, values: Array, samples: Array, parameters: Any) -> Inference:
+        """Integrate the hidden values out, for packed `values` and B fits."""
+
+    @abstractmethod
+    def impute(
+        self, values: Array, samples: Array, hidden: Any, shares: Array, totals: Array
+    ) -> None:
+        """Correct the totals by the hidden values' moments, weighted by `shares`."""

@@ -44,12 +44,15 @@ class Family(ABC):
         Whether one column can be shared by the clusters while the others are not.
     tie : str or None
         The structure flag under which the clusters share one of their parameters.
+    luck : float or ndarray of shape (p,)
+        What leaving that parameter untied gains by chance alone, in parameters beyond its own one.
     """
 
     n_free: int | Array = 1
     squared = False
     selectable = True
     tie: str | None = None
+    luck: float | Array = 0.0
 
     @abstractmethod
     def statistics(self, x: Array) -> Sequence[Array]:

@@ -24,6 +24,7 @@ class Beta(Family):
 
     prior: SpreadPrior
     n_free: int | Array = 2
+    luck: float | Array = 0.0
 
     tie = "tied_precision"
 

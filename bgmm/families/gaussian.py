@@ -24,6 +24,7 @@ class Gaussian(Family):
     centre: Array
     scale: Array
     prior: SpreadPrior
+    luck: float | Array = 0.0
 
     n_free = 2
     squared = True

@@ -11,8 +11,10 @@ from bgmm.model.parameters import BetaParameters, GaussianParameters
 
 # For each built-in block, the name in the file of each attribute of its parameters.
 _SPIKES = {"spikes": "spikes", "p_spikes": "p_spikes"}
+_SPREADS = {"variances": "variances", "matrices": "covariances"}
+_SHIFTS = {"shift_means": "shift_means", "shift_variances": "shift_variances"}
 BUILT_IN = {
-    "gaussian": {"means": "means", "variances": "variances", "matrices": "covariances", **_SPIKES},
+    "gaussian": {"means": "means", **_SPREADS, **_SHIFTS, **_SPIKES},
     "beta": {"alpha": "alpha", "beta": "beta", "p_zero": "p_zero", "p_one": "p_one", **_SPIKES},
 }
 _ROUNDING = 1e-9
@@ -57,7 +59,7 @@ class Entries:
         return weights, noise_weight
 
     def blocks(
-        self, group: str, k: int, widths: dict[str, int], custom: dict[str, Family], matrices: bool
+        self, group: str, k: int, widths: dict[str, int], custom: dict[str, Family], shape: str
     ) -> dict[str, Any]:
         """Return each block's parameters for K clusters, or for the noise as one."""
         blocks: dict[str, Any] = {}
@@ -66,15 +68,16 @@ class Entries:
             if name in custom:
                 blocks[name] = own._custom(k, p, custom[name])
             else:
-                blocks[name] = own._beta(k, p) if name == "beta" else own._gaussian(k, p, matrices)
+                blocks[name] = own._beta(k, p) if name == "beta" else own._gaussian(k, p, shape)
         return blocks
 
-    def _gaussian(self, k: int, p: int, matrices: bool) -> GaussianParameters:
+    def _gaussian(self, k: int, p: int, shape: str) -> GaussianParameters:
         return GaussianParameters(
             means=self._finite("means", k, p),
             variances=self._positive("variances", k, p),
-            matrices=self._covariances(k, p) if matrices else None,
+            matrices=self._covariances(k, p) if shape == "correlated" else None,
             **self._spikes(k, p),
+            **(self._shifts(k, p) if shape == "shifted" else {}),
         )
 
     def _beta(self, k: int, p: int) -> BetaParameters:
@@ -106,6 +109,14 @@ class Entries:
         except np.linalg.LinAlgError:
             self._require("covariances", False, "positive definite")
         return matrices
+
+    def _shifts(self, k: int, p: int) -> dict[str, Array]:
+        variances = self._positive("shift_variances", k, p)
+        whole = self._positive("variances", k, p)
+        self._require("shift_variances", variances < whole, "less than the variances")
+        ratios = variances / variances[0]
+        self._require("shift_variances", np.isclose(ratios, ratios[:, :1]), "proportional rows")
+        return {"shift_means": self._finite("shift_means", k, p), "shift_variances": variances}
 
     def _spikes(self, k: int, p: int) -> dict[str, Array]:
         s = len(self._arrays[f"{self._prefix}spikes"])

@@ -20,7 +20,7 @@ from bgmm.io.model_arrays import BUILT_IN, Entries
 from bgmm.io.output import atomic_path
 from bgmm.model.mixture import Mixture
 
-FORMAT, VERSION = "bgmm-model", 1
+FORMAT, VERSION = "bgmm-model", 2
 
 
 def save(mixture: Mixture, path: str | PathLike[str]) -> None:
@@ -112,14 +112,14 @@ def _rebuild(header: dict[str, Any], entries: Entries, families: Mapping[str, Fa
         raise ValueError("it models no column")
     custom = {name: model_arrays.family_of(name, families) for name in widths.keys() - BUILT_IN}
     weights, noise_weight = entries.weights(len(names), structure.noise)
-    correlated = structure.covariance in ("full", "tied")
+    noise = entries.blocks("noise", 1, widths, custom, "diagonal") if structure.noise else None
     return Mixture(
         weights=weights,
         noise_weight=noise_weight,
-        parameters=entries.blocks("clusters", len(names), widths, custom, correlated),
+        parameters=entries.blocks("clusters", len(names), widths, custom, structure.shape),
         cluster_names=names,
         structure=structure,
         schemas=schemas,
-        background=entries.blocks("noise", 1, widths, custom, False) if structure.noise else None,
+        background=noise,
         families=custom,
     )

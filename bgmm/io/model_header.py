@@ -7,12 +7,12 @@ import pandas as pd
 
 from bgmm.model.mixture import Mixture
 from bgmm.model.schema import Schema
-from bgmm.model.structure import Structure
+from bgmm.model.structure import SHAPES, Structure
 
 _SETTINGS: dict[str, tuple[Any, ...]] = {
-    "covariance": (None, "tied_diag", "diag", "spherical", "tied", "full"),
+    "covariance": (None, *SHAPES),
     "beta_precision": (None, "free", "tied"),
-    "select_columns": (False, True),
+    "select_columns": (False, True, "two_level"),
     "noise": (False, True),
     "equal_weights": (False, True),
 }

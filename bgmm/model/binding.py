@@ -8,6 +8,7 @@ from bgmm.arrays import Array, map_fields
 from bgmm.engine.correlated import CorrelatedTerm, Multinormals
 from bgmm.engine.independent import IndependentTerm
 from bgmm.engine.layout import Layout
+from bgmm.engine.shifted import ShiftedTerm
 from bgmm.engine.term import Term, View
 from bgmm.families.atoms import FLOOR, Atoms, Masses
 from bgmm.families.base import SpreadPrior
@@ -17,6 +18,7 @@ from bgmm.model.parameters import BetaParameters, GaussianParameters
 from bgmm.model.recipes import Recipe
 
 _UNSEEN = 1e-6  # the probability of an atom that the fit never met, in its likeliest cluster
+_NO_SHIFT = 1e-30  # a variance that stands for 0
 
 
 class Binding:
@@ -56,6 +58,8 @@ class Binding:
             return BetaParameters(
                 *main, chances[:, 0], chances[:, 1], self._atoms[2:], chances[:, 2:]
             )
+        if isinstance(self.terms[0], ShiftedTerm):
+            return self._with_shifts(main, chances)
         return GaussianParameters(*self._in_data_units(*main), self._atoms, chances)
 
     def adopt(self, public: Any) -> list[Any]:
@@ -75,6 +79,8 @@ class Binding:
                     recipe.correlation() if recipe.correlation else np.eye(len(view.gappy))
                 )
                 return CorrelatedTerm(self.family, correlation, view, layout)
+            if shape == "shifted":
+                return ShiftedTerm(self.family, view, layout)
             if shape == "spherical":
                 self.family = _spherical(self.family)
         return IndependentTerm(self.family, view, layout)
@@ -91,7 +97,26 @@ class Binding:
         matrices = (spreads + spreads.swapaxes(1, 2)) / 2 * np.outer(scale, scale)
         return centre + scale * means, np.einsum("kjj->kj", matrices).copy(), matrices
 
+    def _with_shifts(self, normals: Normals, chances: Array) -> GaussianParameters:
+        """Spread the shift's column, the last, over the others."""
+        means, variances = normals
+        scale, mean, variance = self._units()[1], -means[:, -1:], variances[:, -1:]
+        whole = self._in_data_units(means[:, :-1] + mean, variances[:, :-1] + variance)
+        return GaussianParameters(*whole, self._atoms, chances, mean * scale, variance * scale**2)
+
+    def _with_shift_column(self, public: GaussianParameters) -> Normals:
+        """Gather the shift into a last column. Without one, that column pins it to 0."""
+        (centre, scale), own = self._units(), public.unshifted()
+        mean, variance = np.zeros(len(own.means)), np.full(len(own.means), _NO_SHIFT)
+        if public.shift_means is not None and public.shift_variances is not None:
+            mean = (public.shift_means / scale).mean(axis=1)
+            variance = (public.shift_variances / scale**2).mean(axis=1)
+        means, variances = (own.means - centre) / scale, own.variances / scale**2
+        return Normals(np.c_[means, -mean][None], np.c_[variances, variance][None])
+
     def _standardised(self, public: GaussianParameters) -> Normals | Multinormals:
+        if isinstance(self.terms[0], ShiftedTerm):
+            return self._with_shift_column(public)
         centre, scale = self._units()
         means = ((public.means - centre) / scale)[None]
         if isinstance(self.terms[0], CorrelatedTerm):

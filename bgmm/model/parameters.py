@@ -23,6 +23,9 @@ class GaussianParameters:
         0 for most data. The means and variances describe the other cells.
     p_spikes : ndarray of shape (K, S, p)
         Their probabilities.
+    shift_means, shift_variances : ndarray of shape (K, p) or None
+        Under a shifted covariance, the parts of `means` and `variances` that come from the shift
+        which all cells of a row share.
     """
 
     means: Array
@@ -30,6 +33,8 @@ class GaussianParameters:
     matrices: Array | None
     spikes: Array
     p_spikes: Array
+    shift_means: Array | None = None
+    shift_variances: Array | None = None
 
     @property
     def covariances(self) -> Array:
@@ -39,9 +44,20 @@ class GaussianParameters:
         limits.require(
             self.variances.nbytes * self.variances.shape[1],
             f"covariance matrices on {self.variances.shape[1]:,} columns",
-            "They are diagonal, so .variances holds all that they do",
+            "Read .variances and .shift_variances, which hold all that they do",
         )
-        return self.variances[:, :, None] * np.eye(self.variances.shape[1])
+        matrices = self.unshifted().variances[:, :, None] * np.eye(self.variances.shape[1])
+        if self.shift_variances is not None:
+            deviations = np.sqrt(self.shift_variances)
+            matrices += deviations[:, :, None] * deviations[:, None, :]
+        return matrices
+
+    def unshifted(self) -> "GaussianParameters":
+        """Return the parameters of the cells once any shift is taken off their row."""
+        if self.shift_means is None or self.shift_variances is None:
+            return self
+        means, variances = self.means - self.shift_means, self.variances - self.shift_variances
+        return GaussianParameters(means, variances, None, self.spikes, self.p_spikes)
 
     def point_masses(self) -> tuple[Array, Array]:
         """Return the atoms (A, p) and their probabilities (K, A, p)."""
@@ -51,7 +67,9 @@ class GaussianParameters:
         """Draw a row (n, p) from each of the given clusters (n,)."""
         draws = rng.standard_normal((len(labels), self.means.shape[1]))
         if self.matrices is None:
-            draws *= np.sqrt(self.variances)[labels]
+            draws *= np.sqrt(self.unshifted().variances)[labels]
+            if self.shift_variances is not None:
+                draws += rng.standard_normal((len(labels), 1)) * self.shift_variances[labels] ** 0.5
         else:
             for k, root in enumerate(np.linalg.cholesky(self.matrices)):
                 draws[labels == k] = draws[labels == k] @ root.T

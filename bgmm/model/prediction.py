@@ -72,7 +72,7 @@ def posterior(mixture: "Mixture", chunk: Chunk) -> Array:
             raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
         recipe = recipes.for_prediction(mixture.parameters[name], mixture.families.get(name), cells)
         own[name] = recipe._replace(background=(mixture.background or {}).get(name))
-    shape = "correlated" if mixture.structure.shape == "correlated" else "diagonal"
+    shape = mixture.structure.shape.replace("spherical", "diagonal")
     assembly = Assembly(own, shape, noise=mixture.background is not None)
     model = assembly.coefficients(mixture.weights, mixture.noise_weight, mixture.parameters)
     product, only = assembly.product, np.zeros(1, np.int64)

@@ -34,6 +34,13 @@ class Recipe(NamedTuple):
     correlation: Callable[[], Array] | None = None  # (p, p), for the prior of a covariance matrix
 
 
+class _Survey(NamedTuple):
+    spread: Spread
+    spikes: Array  # (S, p)
+    shares: Array  # (S, p)
+    luck: Array  # (p,): see `Family`
+
+
 def plain_prior(width: int) -> SpreadPrior:
     """Return no prior, with the numerical floor only."""
     return SpreadPrior(0.0, np.ones(width), np.full(width, FLOOR))
@@ -41,20 +48,20 @@ def plain_prior(width: int) -> SpreadPrior:
 
 def for_gaussian(columns: Columns, sample: Chunk, n: float, strength: float) -> Recipe:
     """Scale a Gaussian to a sample of distinct rows that stands for n rows."""
-    spread, spikes, shares = _survey("gaussian", sample, n, strength)
+    spread, spikes, shares, luck = _survey("gaussian", sample, n, strength)
     extent = columns.high - columns.low
     scale = np.where(spread.deviation > 0, spread.deviation, extent)
     prior = _spread_prior(spread, extent, scale, strength) if strength else plain_prior(len(scale))
     middle, broad = (columns.low + extent / 2)[None], (extent / 2)[None] ** 2
     background = GaussianParameters(middle, broad, None, spikes, shares[None])
-    family = Gaussian(spread.median.clip(columns.low, columns.high), scale, prior)
+    family = Gaussian(spread.median.clip(columns.low, columns.high), scale, prior, luck)
     correlation = functools.partial(_correlation, family, sample) if strength else None
     return Recipe(family, columns.missing, Atoms(spikes, shares, strength), background, correlation)
 
 
 def for_beta(columns: Columns, sample: Chunk, n: float, strength: float) -> Recipe:
     """Scale a zero-one-inflated Beta to a sample of distinct rows that stands for n rows."""
-    spread, spikes, spike_shares = _survey("beta", sample, n, strength)
+    spread, spikes, spike_shares, luck = _survey("beta", sample, n, strength)
     width, end_shares = len(columns.low), columns.at_ends.T / columns.observed
     inside = np.maximum(1 - end_shares.sum(axis=0), 0)
     prior, has_inside = plain_prior(width), inside > 1e-12
@@ -63,7 +70,7 @@ def for_beta(columns: Columns, sample: Chunk, n: float, strength: float) -> Reci
         prior = _spread_prior(spread, extent, np.ones(width), strength)
     # With no cell inside (0, 1), the shapes are held at 1.
     variance, floor = np.where(has_inside, prior[1:], 0.5)
-    family = Beta(SpreadPrior(strength, variance, floor), 2 * has_inside)
+    family = Beta(SpreadPrior(strength, variance, floor), 2 * has_inside, luck)
     ends = np.where(columns.touches_ends.T, [[0.0], [1.0]], np.nan)
     shares = np.concatenate([end_shares, spike_shares * inside])
     flat, chances = np.ones((1, width)), shares[None]
@@ -104,6 +111,9 @@ def for_prediction(parameters: Any, family: Family | None, cells: Array) -> Reci
     if isinstance(parameters, BetaParameters):
         return Recipe(Beta(prior), missing, atoms)
     centre, scale = np.median(parameters.means, axis=0), np.sqrt(parameters.variances.mean(axis=0))
+    if parameters.shift_variances is not None:  # a shift is the same in all standardised columns
+        loadings = np.sqrt(parameters.shift_variances[0])
+        scale = loadings * np.median(scale / loadings)
     return Recipe(Gaussian(centre, scale, prior), missing, atoms)
 
 
@@ -124,31 +134,32 @@ def _stabilise(y: Array) -> Array:
     return 2 * np.arcsin(np.sqrt(y))
 
 
-def _survey(name: str, sample: Chunk, n: float, strength: float) -> tuple[Spread, Array, Array]:
-    """Return a block's spread, spikes and their shares, a slab of columns at a time."""
+def _survey(name: str, sample: Chunk, n: float, strength: float) -> _Survey:
+    """Survey a block, a slab of columns at a time."""
     slabs = [
         _survey_slab(cells.T.copy(), name, n, strength)
         for _, cells in sample.column_slabs(name, _SLAB_CELLS)
     ]
-    spreads, spikes, shares = zip(*slabs, strict=True)
-    all_spikes, all_shares = np.hstack(spikes), np.hstack(shares)
-    used = all_shares.any(axis=1)
-    return concatenate(list(spreads)), all_spikes[used], all_shares[used]
+    spreads, *others = zip(*slabs, strict=True)
+    spikes, shares, luck = map(np.hstack, others)
+    used = shares.any(axis=1)
+    return _Survey(concatenate(list(spreads)), spikes[used], shares[used], luck)
 
 
-def _survey_slab(
-    columns: Array, name: str, n: float, strength: float
-) -> tuple[Spread, Array, Array]:
+def _survey_slab(columns: Array, name: str, n: float, strength: float) -> _Survey:
     if name == "beta":
         columns[(columns == 0) | (columns == 1)] = np.nan
-    columns.sort(axis=1)
-    # Plain maximum likelihood takes ties at face value.
-    spikes, shares = survey.find_spikes(columns if strength else columns[:, :0])
+    # Plain maximum likelihood takes ties and tails at face value.
+    ordered = np.sort(columns, axis=1)
+    spikes, shares = survey.find_spikes(ordered if strength else ordered[:, :0])
     if shares.any():
         columns[(columns == spikes[:, :, None]).any(axis=0)] = np.nan
-        columns.sort(axis=1)
-    ordinary = _stabilise(columns) if name == "beta" else columns
-    return survey.measure(ordinary, n if strength else 0), spikes, shares
+        ordered = np.sort(columns, axis=1)
+    steady: Callable[[Array], Array] = _stabilise if name == "beta" else np.asarray
+    spread, luck = survey.measure(steady(ordered), n if strength else 0), np.zeros(len(columns))
+    if strength:  # by chance, one more variance adds (kurtosis - 1) / 2 to 2L
+        luck = np.maximum(survey.kurtosis(steady(columns), spread) - 3, 0) / 2
+    return _Survey(spread, spikes, shares, luck)
 
 
 def _spread_prior(spread: Spread, extent: Array, scale: Array, strength: float) -> SpreadPrior:

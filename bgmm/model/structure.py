@@ -8,7 +8,18 @@ import numpy as np
 from bgmm.arrays import Array
 from bgmm.engine.fits import Fits
 
-_SHAPES = {"tied": "correlated", "full": "correlated", "spherical": "spherical"}
+# Each covariance, and which statistics it needs
+SHAPES = {
+    "tied_diag": "diagonal",
+    "diag": "diagonal",
+    "spherical": "spherical",
+    "shifted_tied_diag": "shifted",
+    "shifted_diag": "shifted",
+    "tied": "correlated",
+    "full": "correlated",
+}
+# Each covariance that the clusters share, and its like that they do not
+UNTIED = {"tied_diag": "diag", "shifted_tied_diag": "shifted_diag", "tied": "full"}
 
 
 class Structure(NamedTuple):
@@ -16,14 +27,19 @@ class Structure(NamedTuple):
 
     covariance: str | None = None
     beta_precision: str | None = None
-    select_columns: bool = False
+    select_columns: bool | str = False
     noise: bool = False
     equal_weights: bool = False
 
     @property
     def shape(self) -> str:
         """Which statistics the Gaussian block needs. Structures of one shape can share a batch."""
-        return _SHAPES.get(self.covariance or "", "diagonal")
+        return SHAPES[self.covariance or "diag"]
+
+    @property
+    def has_two_levels(self) -> bool:
+        """Whether each selected column parts the clusters into just two groups."""
+        return self.select_columns == "two_level"
 
     def describe(self) -> str:
         """Return the structure in words."""
@@ -31,6 +47,7 @@ class Structure(NamedTuple):
             f"{self.covariance} covariance": self.covariance,
             f"{self.beta_precision} Beta precision": self.beta_precision,
             "selected columns": self.select_columns,
+            "two levels in each": self.has_two_levels,
             "a noise component": self.noise,
             "equal weights": self.equal_weights,
         }
@@ -45,9 +62,10 @@ def as_fits(
         max(len(structures), np.size(sample)),
         sample=sample,
         min_size=min_size,
-        tied_variance=[s.covariance in ("tied", "tied_diag") for s in structures],
+        tied_variance=[s.covariance in UNTIED for s in structures],
         tied_precision=[s.beta_precision == "tied" for s in structures],
-        select_columns=[s.select_columns for s in structures],
+        select_columns=[bool(s.select_columns) for s in structures],
+        two_levels=[s.has_two_levels for s in structures],
         noise=[s.noise for s in structures],
         equal_weights=[s.equal_weights for s in structures],
     )

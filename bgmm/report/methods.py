@@ -27,6 +27,10 @@ _GAUSSIAN = {
     "tied_diag": "independent, with variances shared by the clusters",
     "diag": "independent, with each cluster's own variances",
     "spherical": "independent, with one variance for each cluster",
+    "shifted_tied_diag": "independent given a random shift of each row, with variances shared by "
+    "the clusters",
+    "shifted_diag": "independent given a random shift of each row, with each cluster's own "
+    "variances",
     "tied": "correlated, with a covariance matrix shared by the clusters",
     "full": "correlated, with each cluster's own covariance matrix",
 }
@@ -90,6 +94,7 @@ def _model(result: FitResult) -> list[str]:
         "Features that did not separate the clusters shared one distribution.": (
             structure.select_columns
         ),
+        "Each other one was high in some clusters and low in the rest.": structure.has_two_levels,
         "A broad noise component took up outliers.": structure.noise,
         "The clusters had equal weights.": structure.equal_weights,
         "Any missing values were marginalised, not imputed.": True,

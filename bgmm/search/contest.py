@@ -36,13 +36,18 @@ def rough_rules(problem: Problem) -> Rules:
 
 
 def contest(
-    problem: Problem, shape: str, k: int, partitions: dict[str, Array], hint: Structure | None
+    problem: Problem,
+    shape: str,
+    k: int,
+    partitions: dict[str, Array],
+    hint: Structure | None,
+    only: Choices,
 ) -> list[Candidate]:
     """Race partitions under the likeliest structure, then the other structures from the winner.
 
-    `hint` is a structure that did well nearby. Returns every run.
+    `hint` is a structure that did well nearby; `only` overrides some choices. Returns every run.
     """
-    allowed = space.choices(problem, k)
+    allowed = space.choices(problem, k) | only
     allowed["covariance"] = [c for c in allowed["covariance"] if Structure(c).shape == shape]
     partitions = {name: honour(own, problem.table.pins, k) for name, own in partitions.items()}
     runs: list[Candidate] = []
@@ -63,12 +68,14 @@ def _attempts(
         for name in ("covariance", "beta_precision")
         if getattr(hint, name, None) in allowed[name] and hint
     }
-    open_ = [
-        name for name in ("select_columns", "noise") if getattr(problem.options, name) == "auto"
-    ]
-    plain = allowed | {name: [False] for name in open_}
     attempts = {safe._replace(**hinted): allowed, safe: allowed}
-    attempts.setdefault(space.combinations(plain)[0], plain)
+    if problem.options.noise == "auto":
+        allowed = allowed | {"noise": [False]}
+        attempts.setdefault(space.combinations(allowed)[0], allowed)
+    if problem.options.select_columns == "auto":
+        # No column has earned its own spreads, so here they could win only by luck.
+        allowed = {name: own[:1] for name, own in allowed.items()} | {"select_columns": [False]}
+        attempts.setdefault(space.combinations(allowed)[0], allowed)
     return [(choices, structure) for structure, choices in attempts.items()]
 
 

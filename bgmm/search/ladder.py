@@ -1,9 +1,12 @@
 """The default search: climb in K, each rung starting from fresh partitions and from the last.
 
-Diagonal and correlated structures climb on separate tracks, since a good partition for one can be
-a poor one for the other, and they lend each other their winners. Runs race, so most end in a
+Diagonal, shifted and correlated structures climb on separate tracks, since a good partition for one
+can be a poor one for another, and they lend each other their winners. Runs race, so most end in a
 few passes, and only the leaders are taken to the user's tolerance.
 """
+
+import functools
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from bgmm.model.structure import Structure
 from bgmm.search import moves, space
 from bgmm.search.candidate import Candidate, Outcome, best_of
 from bgmm.search.contest import contest, margin
+from bgmm.search.faint import Faint, find_faint
 from bgmm.search.finish import on_all_rows, polished, tie_break
 from bgmm.search.problem import Problem
 from bgmm.search.views import Views
@@ -39,13 +43,17 @@ class Ladder:
         self.notes: list[str] = []
         self._winners: dict[int, dict[str, Candidate]] = {}  # by K and shape; none has collapsed
         self._labels: dict[Candidate, Array] = {}
-        self._views = Views(problem.table.whole, list(problem.recipes))
+        self._views: dict[bool, Views] = {}
 
     def climb(self) -> list[int]:
         """Go up in K, then mend the best by merges and swaps. Return the K that are candidates."""
         scores: dict[int, float] = {}
+        faint = find_faint(self.problem, self._view("diagonal"))
+        self.problem.proven = faint.n_clusters if faint else 0
         for k in space.climb(self.problem, scores, self.notes):
             self._rung(k)
+            if faint and k == faint.n_clusters:
+                self._contest("diagonal", k, faint.starts, None)
             if self._leader(k) is None and k - 1 not in self._winners:
                 self._climb_to(k)
             scores[k] = self._score(k)
@@ -56,7 +64,16 @@ class Ladder:
             if k - 1 not in scores or k == min(scores, key=self._score):
                 self._swap(k)
                 self._lend_back(k)
+        if faint:
+            self._economise(faint)
         return list(scores)
+
+    def _economise(self, faint: Faint) -> None:
+        """Where BIC can barely afford faint clusters' means, or not at all, try two a column."""
+        k = faint.n_clusters
+        fewer = min((self._score(own) for own in self._winners if own < k), default=np.inf)
+        if k > 2 and self._score(k) > fewer - margin(self.problem):
+            self._contest("diagonal", k, faint.starts, None, select_columns=["two_level"])
 
     def _climb_to(self, k: int) -> None:
         """Reach a K at which all fresh starts collapse, by splits from one where some do not."""
@@ -80,56 +97,69 @@ class Ladder:
         before = np.inf
         while k > 2 and (leader := self._leader(k)) and leader.score < before:
             before = leader.score - margin(self.problem)
-            if partitions := moves.swaps(self._views, self._labels_of(leader), k, self.seed):
-                self._contest(leader.structure.shape, k, partitions, leader)
+            shape, labels = leader.structure.shape, self._labels_of(leader)
+            if partitions := moves.swaps(self._view(shape), labels, k, self.seed):
+                self._contest(shape, k, partitions, leader)
 
     def _rung(self, k: int) -> None:
-        fresh = self._fresh(k)
-        for shape in self._shapes(k):
+        fresh = functools.cache(functools.partial(self._fresh, k))
+        for shape in self._running_order(k):
             lender = self._leader(k)
             partitions = {lender.start: self._labels_of(lender)} if lender else {}
             if not lender or self._has_led(shape, k - 1):
-                partitions = fresh | self._own_starts(shape, k) | partitions
+                partitions = fresh(shape == "shifted") | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue
             self._contest(shape, k, partitions, self._winners.get(k - 1, {}).get(shape))
+
+    def _running_order(self, k: int) -> list[str]:
+        """Put the simplest shape first, unless shifts lead: they include it, at one parameter."""
+        below = self._leader(k - 1)
+        leading = below is not None and below.structure.shape == "shifted"
+        return sorted(self._shapes(k), key=lambda shape: not (leading and shape == "shifted"))
 
     def _has_led(self, shape: str, k: int) -> bool:
         """Say whether a track led at a rung. One cluster, or a rung not climbed, shows nothing."""
         leader = self._leader(k)
         return k <= 1 or leader is None or leader.structure.shape == shape
 
-    def _fresh(self, k: int) -> dict[str, Array]:
+    def _fresh(self, k: int, shifted: bool) -> dict[str, Array]:
         if k == 1:
             return {"all rows": np.zeros(self.problem.table.n_rows, np.int16)}
         below, n_init = self._leader(k - 1), self.problem.options.n_init
         inliers = self._labels_of(below) < k - 1 if below else None
         count = None if n_init == "auto" else int(n_init)
-        partitions = moves.fresh(self._views, k, self.seed, count, inliers)
+        views = self._view("shifted" if shifted else "diagonal")
+        partitions = moves.fresh(views, k, self.seed, count, inliers)
         if (pins := self.problem.table.pins) is not None and k == self.problem.n_known:
             partitions["known labels"] = pins
         return partitions
 
     def _own_starts(self, shape: str, k: int) -> dict[str, Array]:
-        below = self._winners.get(k - 1, {}).get(shape)
-        partitions = (
-            moves.splits(self._views, self._labels_of(below), k, self.seed) if below else {}
-        )
+        below, views = self._winners.get(k - 1, {}).get(shape), self._view(shape)
+        partitions = moves.splits(views, self._labels_of(below), k, self.seed) if below else {}
         if shape == "correlated" and k > 1:
-            partitions |= moves.whitened(self._views, k, self.seed)
+            partitions |= moves.whitened(views, k, self.seed)
+        if shape == "shifted" and k > 1:
+            partitions |= moves.with_shifts(self._view("diagonal"), k, self.seed)
         return partitions
 
     def _merge_into(self, k: int) -> None:
         above = self._leader(k + 1)
         if k > 1 and above and above.structure.shape in self._shapes(k):
-            partitions = moves.merges(self._views, self._labels_of(above), k)
+            partitions = moves.merges(self._view(above.structure.shape), self._labels_of(above), k)
             self._contest(above.structure.shape, k, partitions, above)
 
     def _contest(
-        self, shape: str, k: int, partitions: dict[str, Array], neighbour: Candidate | None
+        self,
+        shape: str,
+        k: int,
+        partitions: dict[str, Array],
+        neighbour: Candidate | None,
+        **only: list[Any],
     ) -> None:
         hint = neighbour.structure if neighbour else None
-        found = contest(self.problem, shape, k, partitions, hint)
+        found = contest(self.problem, shape, k, partitions, hint, only)
         self.runs += found
         holders = self._winners.setdefault(k, {})
         found = [holders[shape], *found] if shape in holders else found
@@ -142,6 +172,12 @@ class Ladder:
     def _shapes(self, k: int) -> list[str]:
         covariances = space.choices(self.problem, k)["covariance"]
         return list(dict.fromkeys(Structure(covariance).shape for covariance in covariances))
+
+    def _view(self, shape: str) -> Views:
+        if (unshifted := shape == "shifted") not in self._views:
+            chunk, names = self.problem.table.whole, list(self.problem.recipes)
+            self._views[unshifted] = Views(chunk, names, unshifted)
+        return self._views[unshifted]
 
     def _leader(self, k: int) -> Candidate | None:
         holders = list(self._winners.get(k, {}).values())

@@ -38,6 +38,12 @@ def whitened(views: Views, k: int, seed: int) -> dict[str, Array]:
     return {"whitened k-means": views.whitened.partition(k, seeds_for(seed, k, 2000))[0]}
 
 
+def with_shifts(views: Views, k: int, seed: int) -> dict[str, Array]:
+    """Return a partition that sees the rows' shifts, since clusters may differ in them alone."""
+    points, seeds = views.points["joint"], seeds_for(seed, k, 3000)
+    return {"k-means with shifts": points.partition(k, seeds, tries=_SPLIT_TRIES, greedy=True)[0]}
+
+
 def splits(views: Views, labels: Array, k: int, seed: int) -> dict[str, Array]:
     """Return partitions into k from one into k - 1, whose noise has the label k - 1."""
     noise_moved = np.where(labels == k - 1, k, labels)

@@ -48,6 +48,8 @@ class Problem:
         Called with K after each batch of runs, for a progress bar.
     records : dict of list of Candidate
         The sound runs so far, by K.
+    proven : int
+        A K whose clusters are known not to be chance, or 0.
     """
 
     table: Table
@@ -59,6 +61,7 @@ class Problem:
     repeats: Repeats | None = None
     on_run: Callable[[int], object] = lambda n_clusters: None
     records: dict[int, list[Candidate]] = field(default_factory=dict, init=False)
+    proven: int = field(default=0, init=False)
     _assemblies: dict[str, Assembly] = field(default_factory=dict, init=False)
     _rows: dict[str, Rows] = field(default_factory=dict, init=False)
 
@@ -84,6 +87,14 @@ class Problem:
         if self.sample is not None or not self._room_for_matrices:
             return self.sample.obstacle if self.sample else None
         return support.obstacle(self.recipes["gaussian"], self.table.whole.cells("gaussian"))
+
+    @functools.cached_property
+    def has_shifts(self) -> bool:
+        """Whether the search tries shifted rows, as the correlation that any table can afford."""
+        width = self.widths.get("gaussian", 0)
+        if self.options.covariance != "auto" or width < 2 or self.n_matrices:
+            return False
+        return support.has_shifts((self.sample or self).table.whole)
 
     @property
     def _room_for_matrices(self) -> int:

@@ -109,7 +109,7 @@ def _run_batch(
     ]
     for i, candidate in enumerate(found):
         if candidate.reason != Reason.OUTPACED:
-            penalty = candidate.structure.select_columns * np.log(rows.n) / 2 * counts[i]
+            penalty = fits.select_columns[i] * np.log(rows.n) / 2 * counts[i]
             candidate.trace = runs.trace(i) - penalty
         if not candidate.collapsed and is_spurious(problem, candidate, runs.last.choice[i]):
             found[i] = candidate.as_collapsed()

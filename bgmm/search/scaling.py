@@ -22,6 +22,13 @@ def robust_columns(chunk: Chunk, name: str) -> Array:
     return points
 
 
+def centre_rows(points: Array) -> None:
+    """Take each row's mean off scaled cells (n, p), in place. A missing cell is 0, and stays so."""
+    seen = points != 0
+    means = points.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    np.subtract(points, means.astype(points.dtype), out=points, where=seen)
+
+
 def _scaled(cells: Array) -> Array:
     ordered = np.sort(np.ascontiguousarray(cells.T), axis=1)
     counts = (~np.isnan(ordered)).sum(axis=1, keepdims=True)

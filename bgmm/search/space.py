@@ -46,7 +46,10 @@ def climb(problem: Problem, scores: Mapping[int, float], notes: list[str]) -> It
     highest = max(lowest, min(MAX_SEARCHED, int(problem.n / max(options.min_cluster_size, 1))))
     for n_clusters in range(lowest, highest + 1):
         yield n_clusters
-        if n_clusters - min(scores, key=scores.__getitem__) >= PATIENCE:
+        if (
+            n_clusters - min(scores, key=scores.__getitem__) >= PATIENCE
+            and n_clusters > problem.proven
+        ):
             return
     if highest == MAX_SEARCHED:
         notes.append(
@@ -60,6 +63,8 @@ def _covariances(problem: Problem, n_clusters: int) -> list[str]:
     possible = {
         "tied_diag": True,
         "diag": n_clusters > 1,
+        "shifted_tied_diag": problem.has_shifts,
+        "shifted_diag": problem.has_shifts and n_clusters > 1,
         "tied": matrices >= 1,
         "full": matrices >= n_clusters > 1,
     }

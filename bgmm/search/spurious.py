@@ -3,6 +3,7 @@
 import numpy as np
 
 from bgmm.data.repeats import Repeats
+from bgmm.model.structure import UNTIED
 from bgmm.search.candidate import Candidate, best_of
 from bgmm.search.criteria import cost_per_parameter
 from bgmm.search.problem import Problem
@@ -16,7 +17,7 @@ _AUDIBLE = 1.1  # a few repeated rows change nothing
 
 def is_spurious(problem: Problem, candidate: Candidate, choice: float) -> bool:
     """Apply every rule. `choice` is what the prior charged for the fit's choice of columns."""
-    if _is_chance(problem, candidate, choice):
+    if candidate.n_clusters != problem.proven and _is_chance(problem, candidate, choice):
         return True
     repeats = problem.repeats
     if repeats is None or repeats.copies.max() <= 1 or problem.options.method != "auto":
@@ -71,7 +72,7 @@ def _rests_on_copies(problem: Problem, candidate: Candidate, repeats: Repeats) -
         candidate.n_clusters,
         problem.options.min_cluster_size,
     )
-    own_spread = structure.covariance in ("diag", "spherical", "full")
+    own_spread = structure.covariance not in (None, *UNTIED)
     if k == 1 or not (own_spread or structure.beta_precision == "free"):
         return False
     if repeats.has_crowd or len(repeats.firsts) < 10 * least:  # such rows are the groups

@@ -34,14 +34,14 @@ def tables(n=150, **changes):
     return make_synthetic(n, **{"n_genes": 5, "n_cpgs": 3, "informative": 1.0} | changes)
 
 
-def _messy():
+def _messy(covariance="tied"):
     genes, cpgs, _ = tables(200)
     rng = np.random.default_rng(0)
     genes = genes.mask(rng.random(genes.shape) < 0.1).assign(constant=1.0)
     genes.iloc[:30, 0], genes.iloc[30:34, :5] = 5.0, rng.uniform(-30, 50, (4, 5))
     cpgs.iloc[40:55, 0], cpgs.iloc[50:58, 1] = 0.0, 1.0
     genes.iloc[-1] = np.nan
-    return bgmm.fit(genes, cpgs.iloc[:-10], n_components=3, noise=True, covariance="tied")
+    return bgmm.fit(genes, cpgs.iloc[:-10], n_components=3, noise=True, covariance=covariance)
 
 
 def _named():
@@ -71,6 +71,8 @@ MAKERS = {
     "weighted": lambda: _fit(sample_weight=np.arange(150) % 3, covariance="full"),
     "hard": lambda: _fit(method="BGMMh", n_init=5),
     "messy": _messy,
+    "shifted": lambda: _messy("shifted_tied_diag"),
+    "two levels": lambda: _fit(select_columns="two_level"),
     "named": _named,
     "custom": _custom,
 }

@@ -25,7 +25,7 @@ def test_every_python_option_has_a_flag():
 
 def test_help_lists_every_choice(shell):
     words = shell.succeed("fit --help").replace(",", " ").split()
-    assert {*options.METHODS, *options.CRITERIA, *options.COVARIANCES, *options.STARTS} <= {*words}
+    assert {*options.METHODS, *options.CRITERIA, *options.SHAPES, *options.STARTS} <= {*words}
 
 
 @pytest.mark.parametrize(

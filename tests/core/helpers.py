@@ -4,9 +4,20 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from bgmm.agreement import adjusted_rand_index
+
 MEANS = np.array([[4, -3, 6, 2], [-1, 3, 0, -4], [-5, -2, -5, 5]], float)
 ALPHA = np.array([[18, 6, 4], [14, 16, 20], [4, 15, 26]], float)
 BETA = np.array([[5, 16, 24], [14, 12, 18], [17, 6, 5]], float)
+COVARIANCES = [
+    "tied_diag",
+    "diag",
+    "spherical",
+    "shifted_tied_diag",
+    "shifted_diag",
+    "tied",
+    "full",
+]
 PLAIN = {"prior_strength": 0, "noise": False, "select_columns": False, "equal_weights": False}
 
 
@@ -30,6 +41,11 @@ def frame(values, prefix):
 def same_partition(first, second):
     pairs = set(zip(np.asarray(first), np.asarray(second), strict=True))
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def assert_finds(result, labels, agreement=0.95):
+    assert result.n_components == len(set(labels) - {-1})
+    assert adjusted_rand_index(labels, result.labels.to_numpy()) >= agreement
 
 
 def gaussian_log_density(own, k, row):

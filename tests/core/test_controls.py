@@ -28,7 +28,7 @@ def test_every_start_finds_clear_clusters(init):
     assert len(result.starts) >= len(result.criteria)
 
 
-@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize("covariance", ["diag", "shifted_diag", "full"])
 def test_a_model_resumes_its_run(covariance):
     gaussian, beta, _ = clusters(apart=0.4)
     blocks, options = (

@@ -6,12 +6,7 @@ import pytest
 
 import bgmm
 from bgmm.agreement import adjusted_rand_index
-from tests.core.helpers import clusters, frame, log_densities, punch, same_partition
-
-
-def assert_finds(result, labels, agreement=0.95):
-    assert result.n_components == len(set(labels) - {-1})
-    assert adjusted_rand_index(labels, result.labels.to_numpy()) >= agreement
+from tests.core.helpers import assert_finds, clusters, frame, log_densities, punch, same_partition
 
 
 def test_labels_ignore_units_and_orientation():

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bgmm
+from tests.core.helpers import COVARIANCES
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -32,10 +33,10 @@ OPTIONS = st.fixed_dictionaries(
     {},
     optional={
         "method": st.sampled_from(["BGMMn", "BGMMs", "BGMMa", "BGMMh"]),
-        "covariance": st.sampled_from(["auto", "full", "tied", "diag", "spherical"]),
+        "covariance": st.sampled_from(["auto", *COVARIANCES]),
         "n_components": st.integers(1, 3),
         "noise": st.booleans(),
-        "select_columns": st.booleans(),
+        "select_columns": st.sampled_from([False, True, "two_level"]),
         "prior_strength": st.sampled_from([0, 5]),
     },
 )

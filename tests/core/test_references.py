@@ -7,9 +7,14 @@ import pytest
 from scipy import optimize, special, stats
 
 import bgmm
-from tests.core.helpers import PLAIN, clusters, joint_log_densities, log_densities, punch
-
-COVARIANCES = ["tied_diag", "diag", "spherical", "tied", "full"]
+from tests.core.helpers import (
+    COVARIANCES,
+    PLAIN,
+    clusters,
+    joint_log_densities,
+    log_densities,
+    punch,
+)
 
 
 def messy(seed=0):
@@ -138,6 +143,8 @@ def test_soft_em_ascends_at_every_step(covariance, options, stopping):
         ({"covariance": "tied_diag"}, 2 + 12 + 4 + 18),
         ({"covariance": "diag"}, 2 + 12 + 12 + 18),
         ({"covariance": "spherical"}, 2 + 12 + 3 + 18),
+        ({"covariance": "shifted_tied_diag"}, 2 + 12 + 4 + 1 + 18),
+        ({"covariance": "shifted_diag"}, 2 + 12 + 12 + 3 + 18),
         ({"covariance": "tied"}, 2 + 12 + 10 + 18),
         ({"covariance": "full"}, 2 + 12 + 30 + 18),
         ({"beta_precision": "tied"}, 2 + 16 + 9 + 3),

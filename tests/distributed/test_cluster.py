@@ -45,7 +45,9 @@ def before_each_pass(monkeypatch, action):
     monkeypatch.setattr(rows, "combined", watched)
 
 
-@pytest.mark.parametrize(("covariance", "noise"), [("diag", False), ("full", True)])
+@pytest.mark.parametrize(
+    ("covariance", "noise"), [("diag", False), ("shifted_diag", True), ("full", True)]
+)
 def test_memory_maps_and_workers_agree_with_memory(
     client, data, assert_same, tmp_path, monkeypatch, covariance, noise
 ):
