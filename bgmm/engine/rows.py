@@ -94,6 +94,11 @@ class Rows:
         """Return the labels (B, rows) under the parameters that some totals give."""
         return self.reduce(passes.classify, _join, self._coefficients(source, fits), fits.sample)
 
+    def responsibilities(self, source: Array, fits: Fits) -> Array:
+        """Return the responsibilities (B, rows, clusters) under those parameters."""
+        model = self._coefficients(source, fits)
+        return self.reduce(passes.posterior, _join, model, fits.sample)[..., :-1]
+
     def drift(self, old: Array, new: Array, fits: Fits) -> Array:
         """Return the largest change (B,) in a responsibility between two sources of parameters."""
         models = self._coefficients(old, fits), self._coefficients(new, fits)

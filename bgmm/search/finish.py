@@ -6,35 +6,8 @@ import numpy as np
 
 from bgmm.search.candidate import Candidate, best_of
 from bgmm.search.contest import margin, rough_rules
-from bgmm.search.criteria import cost_per_parameter
 from bgmm.search.problem import Problem
 from bgmm.search.running import run
-
-_EQUAL_FROM = 6  # columns; with fewer, two equal clusters in one place fake a double weight cheaply
-
-
-def tie_break(problem: Problem, candidates: list[Candidate]) -> list[Candidate]:
-    """Return candidates with equal weights, if they show that one more cluster is better.
-
-    Equal weights spare K - 1 parameters, which can settle a close call. Where they would not
-    change K they are left out, since free weights then describe the same clusters better.
-    """
-    best = best_of(candidates)
-    above = [own for own in candidates if own.n_clusters == best.n_clusters + 1 and own.resumable]
-    if problem.options.equal_weights != "auto" or sum(problem.widths.values()) < _EQUAL_FROM:
-        return []
-    saving = best.n_clusters * cost_per_parameter(problem.options.criterion, problem.n)
-    if not above or best_of(above).score - saving > best.score:
-        return []
-    fewer, more = (_with_equal_weights(problem, own) for own in (best, best_of(above)))
-    if more.score >= min(fewer.score, best.score):
-        return []
-    return [fewer, more] if best.n_clusters > 1 else [more]
-
-
-def _with_equal_weights(problem: Problem, candidate: Candidate) -> Candidate:
-    start = candidate.resumed(candidate.structure._replace(equal_weights=True))
-    return run(problem, [start], problem.options.rules)[0]
 
 
 def on_all_rows(problem: Problem, screened: list[Candidate]) -> list[Candidate]:

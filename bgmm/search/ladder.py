@@ -14,9 +14,10 @@ from bgmm.arrays import Array
 from bgmm.model.structure import Structure
 from bgmm.search import moves, space
 from bgmm.search.candidate import Candidate, Outcome, best_of
+from bgmm.search.close_calls import tie_break
 from bgmm.search.contest import contest, margin
 from bgmm.search.faint import Faint, find_faint
-from bgmm.search.finish import on_all_rows, polished, tie_break
+from bgmm.search.finish import on_all_rows, polished
 from bgmm.search.problem import Problem
 from bgmm.search.views import Views
 

@@ -33,7 +33,10 @@ def believe(cells: Array, labels: Array, n_clusters: int) -> Belief:
     rows, columns = np.eye(n_clusters)[labels], _Columns(n_clusters, cells.shape[1])
     best, history = Belief(rows, -np.inf, -np.inf), list[float]()
     while len(history) < _MAX_ROUNDS and (len(history) < 8 or np.ptp(history[-4:]) > _SETTLED):
-        history.append(columns.listen(cells, rows) + _log_chance(rows))
+        entropy = -(rows * np.log(rows + 1e-300)).sum()
+        history.append(
+            columns.listen(cells, rows) + log_chance_of_sizes(rows.sum(axis=0)) + entropy
+        )
         fields = cells @ columns.means.T - (rows - rows.mean(axis=0)) @ columns.doubt
         products = columns.means @ columns.means.T
         following, gain = _assign(fields, products, rows.sum(axis=0))
@@ -93,12 +96,13 @@ def _log_mean_odds(strengths: Array, n_rows: int) -> Array:
     return (n_rows - 1) / 2 * (root - 1 - np.log((1 + root) / 2))
 
 
-def _log_chance(rows: Array) -> float:
-    """Return the rows' part of the evidence, with the weights integrated out."""
-    before = np.full(rows.shape[1], _USUAL_ROWS)
-    after = before + rows.sum(axis=0)
-    log_betas = [sum(map(math.lgamma, own)) - math.lgamma(own.sum()) for own in (before, after)]
-    return float(log_betas[1] - log_betas[0] - (rows * np.log(rows + 1e-300)).sum())
+def log_chance_of_sizes(sizes: Array) -> float:
+    """Return the log-probability of labels with these sizes (K,), the weights integrated out."""
+    before = np.full(len(sizes), _USUAL_ROWS)
+    log_betas = [
+        sum(map(math.lgamma, own)) - math.lgamma(own.sum()) for own in (before, before + sizes)
+    ]
+    return log_betas[1] - log_betas[0]
 
 
 def _assign(fields: Array, products: Array, sizes: Array) -> tuple[Array, float]:

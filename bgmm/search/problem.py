@@ -136,6 +136,13 @@ class Problem:
         fits = self.fits([candidate.structure], candidate.n_clusters)
         return self.rows(candidate.structure.shape).classify(candidate.source[None], fits)[0]
 
+    def responsibilities(self, candidate: Candidate) -> Array:
+        """Return each row's responsibilities (n, clusters) under a candidate, the noise last."""
+        fits = self.fits([candidate.structure], candidate.n_clusters)
+        return self.rows(candidate.structure.shape).responsibilities(candidate.source[None], fits)[
+            0
+        ]
+
 
 def pose(
     table: Table,

@@ -21,7 +21,7 @@ def choices(problem: Problem, n_clusters: int) -> dict[str, list[Any]]:
         "beta_precision": ["tied", "free"][: 1 + several],
         "select_columns": [width > SELECT_ABOVE and several],
         "noise": [True, False],
-        "equal_weights": [False],  # unless they settle K: see `tie_break`
+        "equal_weights": [False],  # unless they settle K: see `close_calls`
     }
     given = {name: getattr(options, name) for name in guesses}
     allowed = {name: guesses[name] if own == "auto" else [own] for name, own in given.items()}
