@@ -11,6 +11,7 @@ _SPIKE_SHARE, _SPIKE_ROWS = 0.03, 5  # a spike holds at least this much of its c
 _SPIKE_HEIGHT = 5  # is this many times as frequent as any ordinary value,
 _SPIKE_COMPANY = 10  # and stands among at least this many of those
 _PILE_SHARE, _PILE_HEIGHT = 0.08, 0.25  # of its column, and of the commonest level
+_EDGE = 0.015
 _STEPS = 20
 _NORMAL_STEP = 0.157  # the median distance between a standard normal's 20-quantiles
 _FAR, _STRAY = 5.0, 4.0  # deviations for a cell; times the usual squared distance for a row
@@ -25,13 +26,19 @@ class Spread(NamedTuple):
     resolution: Array  # the typical step between the values of a column with many ties
 
 
-def find_spikes(columns: Array) -> tuple[Array, Array]:
-    """Return the spikes of sorted columns (p, n) and their shares, (N_SPIKES, p) each."""
+def find_spikes(columns: Array, bounded: bool) -> tuple[Array, Array]:
+    """Return the spikes of sorted columns (p, n) and their shares, (N_SPIKES, p) each.
+
+    In columns that are `bounded` by 0 and 1, a Beta can make a pile right at an edge by itself.
+    """
     values, shares = np.full((N_SPIKES, len(columns)), np.nan), np.zeros((N_SPIKES, len(columns)))
     lag = _SPIKE_ROWS - 1
     for j in np.flatnonzero((columns[:, lag:] == columns[:, :-lag]).sum(axis=1)):
         levels, counts = np.unique(columns[j][~np.isnan(columns[j])], return_counts=True)
-        for s, at in enumerate(_towering(counts) or _piled_at_ends(counts)):
+        piles = [
+            at for at in _piled_at_ends(counts) if not bounded or _EDGE < levels[at] < 1 - _EDGE
+        ]
+        for s, at in enumerate(_towering(counts) or piles):
             values[s, j], shares[s, j] = levels[at], counts[at] / counts.sum()
     return values, shares
 

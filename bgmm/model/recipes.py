@@ -151,7 +151,7 @@ def _survey_slab(columns: Array, name: str, n: float, strength: float) -> _Surve
         columns[(columns == 0) | (columns == 1)] = np.nan
     # Plain maximum likelihood takes ties and tails at face value.
     ordered = np.sort(columns, axis=1)
-    spikes, shares = survey.find_spikes(ordered if strength else ordered[:, :0])
+    spikes, shares = survey.find_spikes(ordered if strength else ordered[:, :0], name == "beta")
     if shares.any():
         columns[(columns == spikes[:, :, None]).any(axis=0)] = np.nan
         ordered = np.sort(columns, axis=1)

@@ -84,8 +84,13 @@ class Ladder:
             if foot not in self._winners:
                 self._rung(foot)
         for rung in range(foot + 1, k + 1):
-            if self._leader(rung - 1):
+            if below := self._leader(rung - 1):
                 self._rung(rung)
+                if not self._leader(rung):
+                    shape, labels = below.structure.shape, self._labels_of(below)
+                    self._contest(
+                        shape, rung, moves.even_split(self._view(shape), labels, rung), below
+                    )
 
     def _lend_back(self, k: int) -> None:
         """Let a simpler shape try the partition with which a richer one leads."""

@@ -56,6 +56,17 @@ def splits(views: Views, labels: Array, k: int, seed: int) -> dict[str, Array]:
     return partitions
 
 
+def even_split(views: Views, labels: Array, k: int) -> dict[str, Array]:
+    """Halve the largest of k - 1 clusters across its long axis: k-means may chip off only a row."""
+    members = (labels == np.arange(k - 1)[:, None]) * views.weights
+    rows = np.flatnonzero(members[members.sum(axis=1).argmax()])
+    points = views.coordinates[rows] - views.coordinates[rows].mean(axis=0)
+    along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
+    halved = np.where(labels == k - 1, k, labels)
+    halved[rows[along > np.median(along)]] = k - 1
+    return {"even split": halved}
+
+
 def merges(views: Views, labels: Array, k: int) -> dict[str, Array]:
     """Return partitions into k from one into k + 1, whose noise has the label k + 1."""
     pairs = _pairs(views, labels, k + 1)

@@ -215,6 +215,12 @@ def test_low_counts_make_no_clusters(rate):
     assert bgmm.fit(np.log1p(counts)).n_components == 1
 
 
+@pytest.mark.parametrize("shapes", [(1, 20), (2, 60), (5, 200)])
+def test_small_proportions_with_two_decimals_make_no_clusters(shapes):
+    values = np.random.default_rng(0).beta(*shapes, (2000, 6)).round(2)
+    assert bgmm.fit(beta=values).n_components == 1
+
+
 def test_centred_rows_get_no_singular_covariance():
     rng = np.random.default_rng(0)
     labels = rng.integers(0, 3, 400)
@@ -277,6 +283,14 @@ def test_noise_cannot_leave_a_single_cluster_too_small():
 def test_more_clusters_than_the_data_hold_can_be_forced(seed):
     result = bgmm.fit(np.random.default_rng(seed).normal(size=(300, 2)), n_components=3)
     assert result.n_components == 3 and result.responsibilities.sum()[[0, 1, 2]].min() > 2.5
+
+
+def test_many_clusters_can_be_forced_on_few_uneven_rows():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(40, 6)) ** 3 @ rng.normal(size=(6, 300)) + rng.normal(size=(40, 300))
+    result = bgmm.fit(values, n_components=9)
+    assert result.labels.value_counts().drop(-1, errors="ignore").min() >= 3
+    assert result.starts.start.eq("even split").any()
 
 
 def test_zeros_barely_move_the_shapes():
