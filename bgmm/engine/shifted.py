@@ -28,10 +28,12 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
 
     The shift has a Gaussian of its own. It is modelled as one more column, the last, whose cells
     are all 0, so that taking the shift off leaves its negative there. The M-step can then treat it
-    like any other column: tied or not, and selected or not.
+    like any other column: tied or not, and selected or not. The columns must be scaled so that they
+    all move alike; `n_loadings` counts the parameters that went into that.
     """
 
-    def __init__(self, marginals: Gaussian, view: View, layout: Layout) -> None:
+    def __init__(self, marginals: Gaussian, n_loadings: int, view: View, layout: Layout) -> None:
+        self._n_loadings, self._guess = n_loadings, np.append(marginals.prior.variance, 1.0)
         first, self.is_hard = layout.n_stored, layout.is_hard
         widened = view._replace(gappy=np.append(view.gappy, False))
         super().__init__(_with_shift_column(marginals), widened, layout)
@@ -48,12 +50,12 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Leave out the shift's means where the columns' own means could stand in for them."""
         redundant = np.where(fits.select_columns, 1, n_clusters)
-        return super().n_parameters(n_clusters, fits) - redundant
+        return super().n_parameters(n_clusters, fits) - redundant + self._n_loadings
 
     def first_guess(self, n_fits: int, n_clusters: int) -> Normals:
-        """Return parameters under which a row's shift is the mean of its cells."""
-        ones = np.ones((n_fits, n_clusters, len(self._mask_of)))
-        return Normals(0 * ones, ones)
+        """Return parameters under which a row's shift is a weighted mean of its cells."""
+        variances = np.tile(self._guess, (n_fits, n_clusters, 1))
+        return Normals(0 * variances, variances)
 
     def infer(self, values: Array, samples: Array, parameters: Normals) -> Inference:
         """Integrate the shift out of each cluster's density."""

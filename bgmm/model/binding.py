@@ -80,9 +80,14 @@ class Binding:
                 )
                 return CorrelatedTerm(self.family, correlation, view, layout)
             if shape == "shifted":
-                return ShiftedTerm(self.family, view, layout)
-            if shape == "spherical":
-                self.family = _spherical(self.family)
+                if recipe.loadings is None:  # the scale is that of the shifts already
+                    return ShiftedTerm(self.family, 0, view, layout)
+                own = recipe.loadings()
+                self.family = _rescaled(self.family, own.relative * own.deviations, Gaussian)
+                return ShiftedTerm(self.family, own.n_free, view, layout)
+            if shape == "spherical":  # a sphere in separately scaled columns is another model
+                common = np.full(len(view.gappy), np.sqrt(np.mean(self.family.scale**2)))
+                self.family = _rescaled(self.family, common, SphericalGaussian)
         return IndependentTerm(self.family, view, layout)
 
     def _units(self) -> tuple[Array, Array]:
@@ -136,9 +141,8 @@ class Binding:
         return Masses(np.where(atoms > 0, atoms, FLOOR)[:, None], rest[None])
 
 
-def _spherical(family: Gaussian) -> SphericalGaussian:
-    """Give all columns one scale: a sphere in separately scaled columns is another model."""
-    common = np.sqrt(np.mean(family.scale**2))
-    ratio, (strength, variance, floor) = (family.scale / common) ** 2, family.prior
+def _rescaled(family: Gaussian, scale: Array, kind: type[Gaussian]) -> Gaussian:
+    """Standardise the columns by another scale (p,), and keep the prior as it is in the data."""
+    ratio, (strength, variance, floor) = (family.scale / scale) ** 2, family.prior
     prior = SpreadPrior(strength, variance * ratio, floor * ratio)
-    return SphericalGaussian(family.centre, np.full_like(ratio, common), prior)
+    return kind(family.centre, scale, prior, family.luck)

@@ -15,11 +15,12 @@ from bgmm.families.atoms import Atoms
 from bgmm.families.base import Family, Moments, SpreadPrior
 from bgmm.families.beta import Beta
 from bgmm.families.gaussian import Gaussian
+from bgmm.model.loadings import Loadings, survey_loadings
 from bgmm.model.parameters import BetaParameters, GaussianParameters
 
 FLOOR = 1e-8  # of a variance, relative to its column's; and of 1 / (alpha + beta)
 _PRIOR_WIDTH = 0.5  # the prior's deviation, relative to the column's local one
-_REACH = 10  # local deviations: a cell further out sways the prior's correlation no more
+_REACH = 10  # local deviations: a cell further out sways a correlation or a loading no more
 _RIDGE = 1e-3  # keeps that correlation from being singular
 _SLAB_CELLS = 2**20
 
@@ -32,6 +33,7 @@ class Recipe(NamedTuple):
     atoms: Atoms | None = None  # over all p columns
     background: Any = None  # the noise component's parameters, as users read them
     correlation: Callable[[], Array] | None = None  # (p, p), for the prior of a covariance matrix
+    loadings: Callable[[], Loadings] | None = None  # for a shifted covariance
 
 
 class _Survey(NamedTuple):
@@ -56,7 +58,12 @@ def for_gaussian(columns: Columns, sample: Chunk, n: float, strength: float) -> 
     background = GaussianParameters(middle, broad, None, spikes, shares[None])
     family = Gaussian(spread.median.clip(columns.low, columns.high), scale, prior, luck)
     correlation = functools.partial(_correlation, family, sample) if strength else None
-    return Recipe(family, columns.missing, Atoms(spikes, shares, strength), background, correlation)
+    reach = _REACH * np.where(spread.local > 0, spread.local, scale)
+    loadings = functools.partial(survey_loadings, sample, family.centre, reach, spikes)
+    atoms = Atoms(spikes, shares, strength)
+    return Recipe(
+        family, columns.missing, atoms, background, correlation, functools.cache(loadings)
+    )
 
 
 def for_beta(columns: Columns, sample: Chunk, n: float, strength: float) -> Recipe:

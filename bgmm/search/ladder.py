@@ -181,8 +181,10 @@ class Ladder:
 
     def _view(self, shape: str) -> Views:
         if (unshifted := shape == "shifted") not in self._views:
-            chunk, names = self.problem.table.whole, list(self.problem.recipes)
-            self._views[unshifted] = Views(chunk, names, unshifted)
+            recipes = self.problem.recipes
+            survey = recipes["gaussian"].loadings if unshifted else None
+            loadings = survey().relative if survey else None
+            self._views[unshifted] = Views(self.problem.table.whole, list(recipes), loadings)
         return self._views[unshifted]
 
     def _leader(self, k: int) -> Candidate | None:

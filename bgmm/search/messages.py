@@ -17,7 +17,8 @@ _STEPS = np.array([0.4, 0.6, 0.9, 1.4])  # in standard deviations
 _USUAL = np.r_[0.9, np.full(len(_STEPS), 0.1 / len(_STEPS))]  # shares of no step, and of each
 _USUAL_COLUMNS, _USUAL_ROWS = 4, 8  # the weight of those shares, and of equal cluster sizes
 _LEARNING_STEPS = 3
-_MAX_ROUNDS, _SETTLED = 100, 0.01
+_ROUNDS, _WORK = (30, 100), 2**24  # in cells: a large table settles sooner, if at all
+_SETTLED = 0.01
 
 
 class Belief(NamedTuple):
@@ -32,7 +33,9 @@ def believe(cells: Array, labels: Array, n_clusters: int) -> Belief:
     """Pass messages over standardised cells (n, p), from a partition (n,)."""
     rows, columns = np.eye(n_clusters)[labels], _Columns(n_clusters, cells.shape[1])
     best, history = Belief(rows, -np.inf, -np.inf), list[float]()
-    while len(history) < _MAX_ROUNDS and (len(history) < 8 or np.ptp(history[-4:]) > _SETTLED):
+    for _ in range(np.clip(_WORK // cells.size, *_ROUNDS)):
+        if len(history) >= 8 and np.ptp(history[-4:]) < _SETTLED:
+            break
         entropy = -(rows * np.log(rows + 1e-300)).sum()
         history.append(
             columns.listen(cells, rows) + log_chance_of_sizes(rows.sum(axis=0)) + entropy

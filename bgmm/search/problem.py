@@ -88,13 +88,13 @@ class Problem:
             return self.sample.obstacle if self.sample else None
         return support.obstacle(self.recipes["gaussian"], self.table.whole.cells("gaussian"))
 
-    @functools.cached_property
+    @property
     def has_shifts(self) -> bool:
         """Whether the search tries shifted rows, as the correlation that any table can afford."""
-        width = self.widths.get("gaussian", 0)
-        if self.options.covariance != "auto" or width < 2 or self.n_matrices:
-            return False
-        return support.has_shifts((self.sample or self).table.whole)
+        wanted = self.options.covariance == "auto" and self.widths.get("gaussian", 0) > 1
+        return (
+            wanted and not self.n_matrices and support.has_shifts(self.recipes["gaussian"], self.n)
+        )
 
     @property
     def _room_for_matrices(self) -> int:

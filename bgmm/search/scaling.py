@@ -22,11 +22,11 @@ def robust_columns(chunk: Chunk, name: str) -> Array:
     return points
 
 
-def centre_rows(points: Array) -> None:
-    """Take each row's mean off scaled cells (n, p), in place. A missing cell is 0, and stays so."""
-    seen = points != 0
-    means = points.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    np.subtract(points, means.astype(points.dtype), out=points, where=seen)
+def remove_shifts(points: Array, loadings: Array) -> None:
+    """Take each row's shift off scaled cells (n, p), in place. A missing cell stays 0."""
+    for row in points:
+        own = loadings * (row != 0)
+        row -= own * (row @ own / max(own @ own, 1e-12))
 
 
 def _scaled(cells: Array) -> Array:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from bgmm.arrays import Array
-from bgmm.engine.packing import Chunk
 from bgmm.engine.term import View
 from bgmm.families.gaussian import Gaussian
 from bgmm.model.recipes import Recipe
-from bgmm.search.points import standardised
 
 MAX_CORRELATED = 200  # Gaussian columns
 _MAX_GAPS = 10  # in an average row that has the block: their cost grows with the cube
@@ -16,7 +14,6 @@ _FEW_COLUMNS = 8
 # The shifts' share of the variance, in units of ln(n) / n. Noise with shifts, from 40 x 120 to
 # 350 x 600, gets false diagonal clusters never at 1/4, sometimes at 1/2 and mostly at 1.
 _MISLEADING = 1 / 3
-_SLAB_CELLS = 2**19
 
 
 def rows_per_matrix(width: int) -> float:
@@ -40,15 +37,9 @@ def obstacle(recipe: Recipe, block: Array) -> str | None:
     return None
 
 
-def has_shifts(chunk: Chunk) -> bool:
-    """Say whether the rows' means vary so much that a diagonal model could cut clusters by them."""
-    sums, counts = np.zeros((2, chunk.n_rows))
-    for _, cells in chunk.column_slabs("gaussian", _SLAB_CELLS):
-        sums += standardised(cells).sum(axis=1)
-        counts += (~np.isnan(cells)).sum(axis=1)
-    weights = chunk.row_weights * (counts > 0)
-    n, inflation = weights.sum(), np.average(sums**2 / np.maximum(counts, 1), weights=weights)
-    return bool(n * (inflation - 1) > _MISLEADING * chunk.width("gaussian") * np.log(n))
+def has_shifts(recipe: Recipe, n: float) -> bool:
+    """Say whether n rows' means vary so much that a diagonal model could cut clusters by them."""
+    return recipe.loadings is not None and recipe.loadings().share > _MISLEADING * np.log(n) / n
 
 
 def _n_dependent(cells: Array, floor: Array) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from bgmm.arrays import Array
 from bgmm.engine.packing import Chunk
 from bgmm.search.points import Points, standardised, weights_with
-from bgmm.search.scaling import centre_rows, robust_columns
+from bgmm.search.scaling import remove_shifts, robust_columns
 
 _AXES = 24  # a wider block is reduced to this many principal components
 _POWER_STEPS = 3
@@ -22,8 +22,8 @@ class Views:
     chunk : Chunk
     names : list of str
         The blocks.
-    unshifted : bool
-        Take each row's mean off its Gaussian cells.
+    loadings : ndarray of shape (p,), optional
+        Take each row's shift off its Gaussian cells, which move by these.
 
     Attributes
     ----------
@@ -32,13 +32,13 @@ class Views:
         The joint view, on principal axes in falling order of variance.
     """
 
-    def __init__(self, chunk: Chunk, names: list[str], unshifted: bool = False) -> None:
+    def __init__(self, chunk: Chunk, names: list[str], loadings: Array | None = None) -> None:
         self.weights = weights_with(chunk, names)
         axes, shortlists = {}, []
         for name in names:
             columns = robust_columns(chunk, name)
-            if unshifted and name == "gaussian":
-                centre_rows(columns)
+            if loadings is not None and name == "gaussian":
+                remove_shifts(columns, loadings.astype(columns.dtype))
             axes[name] = principal_axes(columns)
             shortlists.append(_shortlist(columns, axes[name]))
         self._columns = np.hstack(shortlists)

@@ -35,6 +35,17 @@ def test_clusters_are_found_beneath_shifts(missing):
     assert not result.residual_correlation().may_inflate_k.any()
 
 
+@pytest.mark.parametrize("shift", [0.3, 2])
+def test_a_shift_need_not_be_in_proportion_to_the_noise(shift):
+    values, labels = shifted(900, 250, shift=0)
+    rng = np.random.default_rng(1)
+    result = bgmm.fit(values * rng.lognormal(0, 0.4, 250) + rng.normal(0, shift, (900, 1)))
+    assert_finds(result, labels)
+    deviations = np.sqrt(result.model.parameters["gaussian"].shift_variances[0, 50:])
+    assert np.median(np.abs(deviations / shift - 1)) < 0.15
+    assert 1000 > result.n_parameters > 2 * 250 + 2 * 30 + 100  # the loadings count
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_clusters_that_differ_only_in_their_shift_are_kept(k):
     labels = np.arange(90) % k
@@ -56,14 +67,14 @@ def test_shifted_labels_ignore_units_and_threads():
 def test_the_fit_is_the_maximum_of_the_marginal_likelihood():
     values = shifted(150, 4, apart=0)[0] * [1, 2, 3, 4]
     values[:50, 0] = np.nan
-    loadings = np.nanstd(values, axis=0)
+    result = bgmm.fit(values, n_components=1, covariance="shifted_diag", tol=1e-13, **PLAIN)
+    loadings = np.sqrt(result.model.parameters["gaussian"].shift_variances[0])
 
     def loss(x):
         covariance = np.diag(np.exp(x[4:8])) + np.exp(x[8]) * np.outer(loadings, loadings)
         gappy = stats.multivariate_normal.logpdf(values[:50, 1:], x[1:4], covariance[1:, 1:])
         return -gappy.sum() - stats.multivariate_normal.logpdf(values[50:], x[:4], covariance).sum()
 
-    result = bgmm.fit(values, n_components=1, covariance="shifted_diag", tol=1e-13, **PLAIN)
     best = optimize.minimize(loss, [0] * 9, bounds=[(-5, 5)] * 9, tol=1e-14)
     assert result.log_likelihood == pytest.approx(-best.fun, abs=1e-6)
 
