@@ -79,6 +79,7 @@ def fit(
     select_columns : {"auto", True, False, "two_level"}, optional
         Whether columns that do not separate the clusters share one distribution. With "two_level",
         each of the others has just two: one for the clusters in which it is high, one for the rest.
+        That needs a given K.
     noise : {"auto", True, False}, optional
         Whether there is a background component for outliers, labelled -1.
     equal_weights : {"auto", True, False}, optional

@@ -37,6 +37,11 @@ def guided(options: Options, dataset: Dataset, kept: dict[str, Array], n: float)
         )
     if unknown := options.hard - {"weights", "gaussian", "beta", *kept}:
         raise ValueError(f"hard takes 'weights' and the names of blocks, not {min(unknown)!r}")
+    if options.select_columns == "two_level" and len(options.n_components or ()) != 1:
+        raise ValueError(
+            "two-level columns make a further cluster almost free, so no criterion can choose K "
+            "with them. Give one number as n_components, or leave select_columns out"
+        )
     return _within_reach(options, len(dataset.known_names), n)
 
 

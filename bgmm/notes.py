@@ -10,7 +10,7 @@ from bgmm.engine.stopping import Reason
 from bgmm.model.mixture import Mixture
 from bgmm.options import Options
 from bgmm.phrases import first_few
-from bgmm.search.candidate import Candidate, Outcome
+from bgmm.search.candidate import CLOSE_CALL, Candidate, Outcome
 from bgmm.search.problem import Problem
 
 
@@ -65,6 +65,11 @@ def on_search(problem: Problem, outcome: Outcome, winner: Candidate) -> list[str
         notes.append(
             f"{options.criterion} was still improving at K = {max(tried)}, the top of the range "
             "searched. Widen n_components to see whether it turns."
+        )
+    if winner.start == CLOSE_CALL and len(tried) > 1:
+        notes.append(
+            f"K = {winner.n_clusters} was a close call. The integrated likelihood supports it, so "
+            f"a leaner model with that K was tried, which {options.criterion} prefers."
         )
     repeats = (problem.sample or problem).repeats
     if repeats and repeats.echo >= 1.5 and len(tried) > 1 and options.method == "auto":

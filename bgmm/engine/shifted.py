@@ -43,6 +43,19 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
         self._mask_of = np.zeros(len(widened.gappy), np.intp)  # each column's place in `_masks`
         self._mask_of[self._gappy] = np.arange(1, len(self._masks))
 
+    @staticmethod
+    def split(parameters: Normals) -> tuple[Normals, Normals]:
+        """Return the Gaussians of the unshifted cells (..., p) and of the shift (..., 1)."""
+        means, variances = parameters
+        cells = Normals(means[..., :-1], variances[..., :-1])
+        return cells, Normals(-means[..., -1:], variances[..., -1:])
+
+    @staticmethod
+    def join(cells: Normals, shift: Normals) -> Normals:
+        """Undo `split`."""
+        means, variances = (cells.means, -shift.means), (cells.variances, shift.variances)
+        return Normals(np.concatenate(means, axis=-1), np.concatenate(variances, axis=-1))
+
     def encode(self, cells: Array) -> list[Array]:
         """Return the statistics, with the shift's column, then the masks."""
         return super().encode(np.concatenate([cells, np.zeros((*cells.shape[:-1], 1))], axis=-1))

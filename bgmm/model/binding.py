@@ -59,7 +59,7 @@ class Binding:
                 *main, chances[:, 0], chances[:, 1], self._atoms[2:], chances[:, 2:]
             )
         if isinstance(self.terms[0], ShiftedTerm):
-            return self._with_shifts(main, chances)
+            return self._with_shifts(ShiftedTerm.split(main), chances)
         return GaussianParameters(*self._in_data_units(*main), self._atoms, chances)
 
     def adopt(self, public: Any) -> list[Any]:
@@ -80,10 +80,10 @@ class Binding:
                 )
                 return CorrelatedTerm(self.family, correlation, view, layout)
             if shape == "shifted":
-                if recipe.loadings is None:  # the scale is that of the shifts already
+                if recipe.shifts is None:  # the scale is that of the shifts already
                     return ShiftedTerm(self.family, 0, view, layout)
-                own = recipe.loadings()
-                self.family = _rescaled(self.family, own.relative * own.deviations, Gaussian)
+                own = recipe.shifts.loadings
+                self.family = _rescaled(self.family, own.steps, Gaussian)
                 return ShiftedTerm(self.family, own.n_free, view, layout)
             if shape == "spherical":  # a sphere in separately scaled columns is another model
                 common = np.full(len(view.gappy), np.sqrt(np.mean(self.family.scale**2)))
@@ -102,31 +102,32 @@ class Binding:
         matrices = (spreads + spreads.swapaxes(1, 2)) / 2 * np.outer(scale, scale)
         return centre + scale * means, np.einsum("kjj->kj", matrices).copy(), matrices
 
-    def _with_shifts(self, normals: Normals, chances: Array) -> GaussianParameters:
-        """Spread the shift's column, the last, over the others."""
-        means, variances = normals
-        scale, mean, variance = self._units()[1], -means[:, -1:], variances[:, -1:]
-        whole = self._in_data_units(means[:, :-1] + mean, variances[:, :-1] + variance)
-        return GaussianParameters(*whole, self._atoms, chances, mean * scale, variance * scale**2)
+    def _with_shifts(self, parts: tuple[Normals, Normals], chances: Array) -> GaussianParameters:
+        (own, shift), scale = parts, self._units()[1]
+        whole = self._in_data_units(own.means + shift.means, own.variances + shift.variances)
+        shifts = shift.means * scale, shift.variances * scale**2
+        return GaussianParameters(*whole, self._atoms, chances, *shifts)
 
-    def _with_shift_column(self, public: GaussianParameters) -> Normals:
-        """Gather the shift into a last column. Without one, that column pins it to 0."""
-        (centre, scale), own = self._units(), public.unshifted()
-        mean, variance = np.zeros(len(own.means)), np.full(len(own.means), _NO_SHIFT)
-        if public.shift_means is not None and public.shift_variances is not None:
-            mean = (public.shift_means / scale).mean(axis=1)
-            variance = (public.shift_variances / scale**2).mean(axis=1)
-        means, variances = (own.means - centre) / scale, own.variances / scale**2
-        return Normals(np.c_[means, -mean][None], np.c_[variances, variance][None])
+    def _shift_of(self, public: GaussianParameters) -> Normals:
+        """Return the shift's Gaussian (1, K, 1). Where there is none, it is pinned to 0."""
+        scale, zeros = self._units()[1], np.zeros((1, len(public.means), 1))
+        if public.shift_means is None or public.shift_variances is None:
+            return Normals(zeros, zeros + _NO_SHIFT)
+        shift = Normals(public.shift_means / scale, public.shift_variances / scale**2)
+        return map_fields(lambda own: own.mean(axis=1)[None, :, None], shift)
 
     def _standardised(self, public: GaussianParameters) -> Normals | Multinormals:
-        if isinstance(self.terms[0], ShiftedTerm):
-            return self._with_shift_column(public)
         centre, scale = self._units()
         means = ((public.means - centre) / scale)[None]
         if isinstance(self.terms[0], CorrelatedTerm):
             own = np.arange(means.shape[1])[None]
             return Multinormals.of(means, own, public.covariances / np.outer(scale, scale))
+        if isinstance(self.terms[0], ShiftedTerm):
+            rest = public.unshifted()
+            cells = Normals(
+                ((rest.means - centre) / scale)[None], (rest.variances / scale**2)[None]
+            )
+            return ShiftedTerm.join(cells, self._shift_of(public))
         return Normals(means, (public.variances / scale**2)[None])
 
     def _masses(self, public: GaussianParameters | BetaParameters) -> Masses:

@@ -15,7 +15,7 @@ from bgmm.families.atoms import Atoms
 from bgmm.families.base import Family, Moments, SpreadPrior
 from bgmm.families.beta import Beta
 from bgmm.families.gaussian import Gaussian
-from bgmm.model.loadings import Loadings, survey_loadings
+from bgmm.model.loadings import Grouper, ShiftSurvey
 from bgmm.model.parameters import BetaParameters, GaussianParameters
 
 FLOOR = 1e-8  # of a variance, relative to its column's; and of 1 / (alpha + beta)
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
     atoms: Atoms | None = None  # over all p columns
     background: Any = None  # the noise component's parameters, as users read them
     correlation: Callable[[], Array] | None = None  # (p, p), for the prior of a covariance matrix
-    loadings: Callable[[], Loadings] | None = None  # for a shifted covariance
+    shifts: ShiftSurvey | None = None
 
 
 class _Survey(NamedTuple):
@@ -48,7 +48,9 @@ def plain_prior(width: int) -> SpreadPrior:
     return SpreadPrior(0.0, np.ones(width), np.full(width, FLOOR))
 
 
-def for_gaussian(columns: Columns, sample: Chunk, n: float, strength: float) -> Recipe:
+def for_gaussian(
+    columns: Columns, sample: Chunk, n: float, strength: float, grouper: Grouper
+) -> Recipe:
     """Scale a Gaussian to a sample of distinct rows that stands for n rows."""
     spread, spikes, shares, luck = _survey("gaussian", sample, n, strength)
     extent = columns.high - columns.low
@@ -59,11 +61,9 @@ def for_gaussian(columns: Columns, sample: Chunk, n: float, strength: float) -> 
     family = Gaussian(spread.median.clip(columns.low, columns.high), scale, prior, luck)
     correlation = functools.partial(_correlation, family, sample) if strength else None
     reach = _REACH * np.where(spread.local > 0, spread.local, scale)
-    loadings = functools.partial(survey_loadings, sample, family.centre, reach, spikes)
+    shifts = ShiftSurvey(sample, family.centre, reach, spikes, grouper)
     atoms = Atoms(spikes, shares, strength)
-    return Recipe(
-        family, columns.missing, atoms, background, correlation, functools.cache(loadings)
-    )
+    return Recipe(family, columns.missing, atoms, background, correlation, shifts)
 
 
 def for_beta(columns: Columns, sample: Chunk, n: float, strength: float) -> Recipe:

@@ -10,6 +10,8 @@ from bgmm.arrays import Array
 from bgmm.engine.stopping import Reason
 from bgmm.model.structure import Structure
 
+CLOSE_CALL = "close call"  # the start of a lean fit, for a K that BIC would otherwise pass over
+
 
 class Start(NamedTuple):
     """Where a run begins: totals (clusters, statistics), and a name for the table of starts."""

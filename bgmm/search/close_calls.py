@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.arrays import Array
-from bgmm.search.candidate import Candidate, best_of
+from bgmm.search.candidate import CLOSE_CALL, Candidate, Start, best_of
 from bgmm.search.messages import log_chance_of_sizes
 from bgmm.search.points import standardised, unbounded
 from bgmm.search.problem import Problem
@@ -44,17 +44,17 @@ def tie_break(problem: Problem, candidates: list[Candidate]) -> list[Candidate]:
     above = [own for own in candidates if own.n_clusters == best.n_clusters + 1 and own.resumable]
     if best.n_clusters == 1 or not above:  # skew alone can feign the evidence for a second cluster
         return []
-    if not _is_open(problem) or not _is_better(problem, rival := best_of(above), best):
+    if not _is_narrow_and_tame(problem) or not _is_better(problem, rival := best_of(above), best):
         return []
     for economy in _ECONOMIES:
         if all(getattr(problem.options, name) == "auto" for name in economy):
-            start = rival.resumed(rival.structure._replace(**economy))
+            start = Start(CLOSE_CALL, rival.structure._replace(**economy), rival.totals)
             if (lean := run(problem, [start], problem.options.rules)[0]).score < best.score:
                 return [lean]
     return []
 
 
-def _is_open(problem: Problem) -> bool:
+def _is_narrow_and_tame(problem: Problem) -> bool:
     """Say whether the table is narrow and light-tailed. Heavy tails would pass for clusters."""
     if problem.options.criterion != "BIC" or problem.sample is not None:
         return False

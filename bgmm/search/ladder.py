@@ -13,7 +13,7 @@ import numpy as np
 from bgmm.arrays import Array
 from bgmm.model.structure import Structure
 from bgmm.search import moves, space
-from bgmm.search.candidate import Candidate, Outcome, best_of
+from bgmm.search.candidate import CLOSE_CALL, Candidate, Outcome, best_of
 from bgmm.search.close_calls import tie_break
 from bgmm.search.contest import contest, margin
 from bgmm.search.faint import Faint, find_faint
@@ -31,8 +31,8 @@ def search(problem: Problem) -> Outcome:
         problem.sample.release()
         finalists = on_all_rows(problem, finalists)
     finalists = polished(problem, finalists)
-    finalists += tie_break(problem, finalists)
-    return Outcome(Outcome.of(finalists).candidates, ladder.runs, ladder.notes)
+    lean = tie_break(problem, finalists)
+    return Outcome(Outcome.of(finalists + lean).candidates, ladder.runs + lean, ladder.notes)
 
 
 class Ladder:
@@ -44,7 +44,7 @@ class Ladder:
         self.notes: list[str] = []
         self._winners: dict[int, dict[str, Candidate]] = {}  # by K and shape; none has collapsed
         self._labels: dict[Candidate, Array] = {}
-        self._views: dict[bool, Views] = {}
+        self._views: dict[str, Views] = {}
 
     def climb(self) -> list[int]:
         """Go up in K, then mend the best by merges and swaps. Return the K that are candidates."""
@@ -54,7 +54,7 @@ class Ladder:
         for k in space.climb(self.problem, scores, self.notes):
             self._rung(k)
             if faint and k == faint.n_clusters:
-                self._contest("diagonal", k, faint.starts, None)
+                self._contest("diagonal", k, {"message passing": faint.labels}, None)
             if self._leader(k) is None and k - 1 not in self._winners:
                 self._climb_to(k)
             scores[k] = self._score(k)
@@ -74,7 +74,9 @@ class Ladder:
         k = faint.n_clusters
         fewer = min((self._score(own) for own in self._winners if own < k), default=np.inf)
         if k > 2 and self._score(k) > fewer - margin(self.problem):
-            self._contest("diagonal", k, faint.starts, None, select_columns=["two_level"])
+            self._contest(
+                "diagonal", k, {CLOSE_CALL: faint.labels}, None, select_columns=["two_level"]
+            )
 
     def _climb_to(self, k: int) -> None:
         """Reach a K at which all fresh starts collapse, by splits from one where some do not."""
@@ -113,7 +115,7 @@ class Ladder:
             lender = self._leader(k)
             partitions = {lender.start: self._labels_of(lender)} if lender else {}
             if not lender or self._has_led(shape, k - 1):
-                partitions = fresh(shape == "shifted") | self._own_starts(shape, k) | partitions
+                partitions = fresh(self._view(shape)) | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue
             self._contest(shape, k, partitions, self._winners.get(k - 1, {}).get(shape))
@@ -129,13 +131,12 @@ class Ladder:
         leader = self._leader(k)
         return k <= 1 or leader is None or leader.structure.shape == shape
 
-    def _fresh(self, k: int, shifted: bool) -> dict[str, Array]:
+    def _fresh(self, k: int, views: Views) -> dict[str, Array]:
         if k == 1:
             return {"all rows": np.zeros(self.problem.table.n_rows, np.int16)}
         below, n_init = self._leader(k - 1), self.problem.options.n_init
         inliers = self._labels_of(below) < k - 1 if below else None
         count = None if n_init == "auto" else int(n_init)
-        views = self._view("shifted" if shifted else "diagonal")
         partitions = moves.fresh(views, k, self.seed, count, inliers)
         if (pins := self.problem.table.pins) is not None and k == self.problem.n_known:
             partitions["known labels"] = pins
@@ -153,8 +154,12 @@ class Ladder:
     def _merge_into(self, k: int) -> None:
         above = self._leader(k + 1)
         if k > 1 and above and above.structure.shape in self._shapes(k):
-            partitions = moves.merges(self._view(above.structure.shape), self._labels_of(above), k)
-            self._contest(above.structure.shape, k, partitions, above)
+            shape, labels = above.structure.shape, self._labels_of(above)
+            partitions = moves.merges(self._view(shape), labels, k)
+            if shape == "shifted":  # clusters that differ in level alone look alike without it
+                plain = moves.merges(self._view("diagonal"), labels, k)
+                partitions |= {f"{name}, with shifts": own for name, own in plain.items()}
+            self._contest(shape, k, partitions, above)
 
     def _contest(
         self,
@@ -180,12 +185,13 @@ class Ladder:
         return list(dict.fromkeys(Structure(covariance).shape for covariance in covariances))
 
     def _view(self, shape: str) -> Views:
-        if (unshifted := shape == "shifted") not in self._views:
-            recipes = self.problem.recipes
-            survey = recipes["gaussian"].loadings if unshifted else None
-            loadings = survey().relative if survey else None
-            self._views[unshifted] = Views(self.problem.table.whole, list(recipes), loadings)
-        return self._views[unshifted]
+        """Return the rows as a shape sees them: a shifted one, without their shifts."""
+        key, recipes = "shifted" if shape == "shifted" else "diagonal", self.problem.recipes
+        if key not in self._views:
+            shifts = recipes["gaussian"].shifts if key == "shifted" else None
+            loadings = shifts.loadings.relative if shifts else None
+            self._views[key] = Views(self.problem.table.whole, list(recipes), loadings)
+        return self._views[key]
 
     def _leader(self, k: int) -> Candidate | None:
         holders = list(self._winners.get(k, {}).values())

@@ -21,6 +21,7 @@ from bgmm.model.structure import Structure, as_fits
 from bgmm.options import Options
 from bgmm.search import support
 from bgmm.search.candidate import Candidate
+from bgmm.search.views import small_groups
 from bgmm.workers import Workers
 
 SAMPLE_ROWS = 20_000  # starts and the search see at most this many rows,
@@ -133,15 +134,14 @@ class Problem:
 
     def labels(self, candidate: Candidate) -> Array:
         """Return each row's likeliest cluster (n,) under a candidate; K is the noise."""
-        fits = self.fits([candidate.structure], candidate.n_clusters)
-        return self.rows(candidate.structure.shape).classify(candidate.source[None], fits)[0]
+        return self.rows(candidate.structure.shape).classify(*self._alone(candidate))[0]
 
     def responsibilities(self, candidate: Candidate) -> Array:
         """Return each row's responsibilities (n, clusters) under a candidate, the noise last."""
-        fits = self.fits([candidate.structure], candidate.n_clusters)
-        return self.rows(candidate.structure.shape).responsibilities(candidate.source[None], fits)[
-            0
-        ]
+        return self.rows(candidate.structure.shape).responsibilities(*self._alone(candidate))[0]
+
+    def _alone(self, candidate: Candidate) -> tuple[Array, Fits]:
+        return candidate.source[None], self.fits([candidate.structure], candidate.n_clusters)
 
 
 def pose(
@@ -191,5 +191,6 @@ def _recipe(
 ) -> Recipe:
     if name in families:
         return recipes.for_custom(name, families[name], columns, sample)
-    make = recipes.for_gaussian if name == "gaussian" else recipes.for_beta
-    return make(columns, sample, n, options.prior_strength)
+    if name == "gaussian":
+        return recipes.for_gaussian(columns, sample, n, options.prior_strength, small_groups)
+    return recipes.for_beta(columns, sample, n, options.prior_strength)

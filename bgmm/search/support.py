@@ -39,7 +39,7 @@ def obstacle(recipe: Recipe, block: Array) -> str | None:
 
 def has_shifts(recipe: Recipe, n: float) -> bool:
     """Say whether n rows' means vary so much that a diagonal model could cut clusters by them."""
-    return recipe.loadings is not None and recipe.loadings().share > _MISLEADING * np.log(n) / n
+    return recipe.shifts is not None and recipe.shifts.share > _MISLEADING * np.log(n) / n
 
 
 def _n_dependent(cells: Array, floor: Array) -> int:

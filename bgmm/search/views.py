@@ -6,12 +6,13 @@ import numpy as np
 
 from bgmm.arrays import Array
 from bgmm.engine.packing import Chunk
-from bgmm.search.points import Points, standardised, weights_with
+from bgmm.search.points import Points, seeds_for, standardised, weights_with
 from bgmm.search.scaling import remove_shifts, robust_columns
 
 _AXES = 24  # a wider block is reduced to this many principal components
 _POWER_STEPS = 3
 _SHORTLIST = 2000
+_GROUP_ROWS, _MAX_GROUPS = 8, 24
 
 
 class Views:
@@ -70,6 +71,13 @@ class Views:
             loadings[np.argpartition(-strengths, int(count))[int(count) :]] = 0
             axes = columns @ loadings
         return Points([axes], self.weights)
+
+
+def small_groups(chunk: Chunk, loadings: Array) -> Array:
+    """Cut rows into more groups (n,) than they have clusters, on their unshifted Gaussian cells."""
+    count = int(np.clip(chunk.n_rows // _GROUP_ROWS, 1, _MAX_GROUPS))
+    points = Views(chunk._replace(weights=None), ["gaussian"], loadings).points["joint"]
+    return points.partition(count, seeds_for(0, count), greedy=True)[0].clip(0)
 
 
 def _shortlist(columns: Array, axes: Array) -> Array:

@@ -14,6 +14,8 @@ def chosen(tables):
     results = [bgmm.fit(*table) for table in tables]
     for result in results:
         assert result.criteria.query("chosen").BIC.item() == result.criteria.BIC.min()
+        lean = result.model.structure.equal_weights or bool(result.model.structure.select_columns)
+        assert lean == ("close call" in " ".join(result.notes))
     return np.array([result.n_components for result in results])
 
 

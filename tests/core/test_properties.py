@@ -64,6 +64,7 @@ def test_valid_input_gives_a_finite_model_or_says_why_not(blocks, options):
     except ValueError as error:
         reasons = ["no data", "nothing to cluster", "above the number of rows"]
         reasons += ["collapsed"] if options.get("n_components", 1) > 1 else []
+        reasons += ["one number"] if options.get("select_columns") == "two_level" else []
         assert any(reason in str(error) for reason in reasons)
         return
     fields = {"gaussian": ["means", "variances"], "beta": ["alpha", "beta", "p_zero", "p_one"]}

@@ -143,8 +143,6 @@ def test_soft_em_ascends_at_every_step(covariance, options, stopping):
         ({"covariance": "tied_diag"}, 2 + 12 + 4 + 18),
         ({"covariance": "diag"}, 2 + 12 + 12 + 18),
         ({"covariance": "spherical"}, 2 + 12 + 3 + 18),
-        ({"covariance": "shifted_tied_diag"}, 2 + 12 + 4 + 1 + 18),
-        ({"covariance": "shifted_diag"}, 2 + 12 + 12 + 3 + 18),
         ({"covariance": "tied"}, 2 + 12 + 10 + 18),
         ({"covariance": "full"}, 2 + 12 + 30 + 18),
         ({"beta_precision": "tied"}, 2 + 16 + 9 + 3),
@@ -155,6 +153,16 @@ def test_soft_em_ascends_at_every_step(covariance, options, stopping):
 def test_parameter_counts(options, expected):
     gaussian, beta, labels = clusters()
     assert bgmm.fit(gaussian, beta, method="BGMMs", init=labels, **options).n_parameters == expected
+
+
+@pytest.mark.parametrize(
+    ("covariance", "spreads"), [("shifted_tied_diag", 5), ("shifted_diag", 15)]
+)
+def test_a_shift_counts_its_variances_and_its_loadings_but_one(covariance, spreads):
+    gaussian, _, labels = clusters(3000)
+    gaussian += np.random.default_rng(0).normal(size=(3000, 1)) * [0.5, 5, 1, 3]
+    result = bgmm.fit(gaussian, method="BGMMs", init=labels, covariance=covariance)
+    assert result.n_parameters == 2 + 12 + spreads + 3
 
 
 def test_atoms_count_only_where_seen_and_shared_columns_count_once():

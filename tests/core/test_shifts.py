@@ -46,6 +46,19 @@ def test_a_shift_need_not_be_in_proportion_to_the_noise(shift):
     assert 1000 > result.n_parameters > 2 * 250 + 2 * 30 + 100  # the loadings count
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_strong_markers_do_not_bend_the_loadings(seed):
+    values, labels = shifted(300, 300, apart=2, shift=1, seed=seed)
+    assert_finds(bgmm.fit(values), labels, 1)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_a_rare_cluster_may_differ_in_level_alone(seed):
+    labels = np.arange(150) < 5
+    values = np.random.default_rng(seed).normal(size=(150, 200)) + labels[:, None]
+    assert_finds(bgmm.fit(values), labels, 1)
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_clusters_that_differ_only_in_their_shift_are_kept(k):
     labels = np.arange(90) % k

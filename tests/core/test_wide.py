@@ -58,6 +58,17 @@ def test_no_clusters_are_invented(kind):
     assert [bgmm.fit(*blocks).n_components for blocks in tables] == [1, 1, 1]
 
 
+def test_a_block_of_gaps_makes_no_clusters():
+    tables = np.random.default_rng(0).normal(size=(20, 100, 600))
+    tables[:, :50, :300] = np.nan
+    assert {bgmm.fit(table).n_components for table in tables} == {1}
+
+
+def test_two_levels_need_a_given_k():
+    with pytest.raises(ValueError, match="Give one number as n_components"):
+        bgmm.fit(markers(0)[0], select_columns="two_level")
+
+
 def test_stray_rows_do_not_hide_clusters_that_differ_in_spread():
     rng, labels = np.random.default_rng(0), np.arange(200) % 2
     values = rng.normal(size=(200, 40)) * (1 + (labels[:, None] == np.arange(40) % 2))
