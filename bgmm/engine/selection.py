@@ -83,10 +83,8 @@ def _in_two_levels(family: Family, moments: Moments, own: Density) -> Density:
 
 def _cut(family: Family, moments: Moments, high: Array) -> Density:
     """Fit one distribution to the clusters that `high` (B, K, p) marks, and one to the others."""
-    sides = [_pool(moments._replace(counts=moments.counts * side)) for side in (~high, high)]
-    counts, means = (
-        np.concatenate(own, axis=-2) for own in zip(*(s[:2] for s in sides), strict=True)
-    )
+    low, top = (_pool(moments._replace(counts=moments.counts * side)) for side in (~high, high))
+    counts, means = np.hstack([low.counts, top.counts]), np.dstack([low.means, top.means])
     two = Density.fitted(family, Moments(counts, means, moments.tied))
 
     def by_cluster(levels: Array) -> Array:

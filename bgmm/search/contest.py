@@ -73,9 +73,8 @@ def _attempts(
         allowed = allowed | {"noise": [False]}
         attempts.setdefault(space.combinations(allowed)[0], allowed)
     if problem.options.select_columns == "auto":
-        # No column has earned its own spreads, so here they could win only by luck.
-        allowed = {name: own[:1] for name, own in allowed.items()} | {"select_columns": [False]}
-        attempts.setdefault(space.combinations(allowed)[0], allowed)
+        # Only the start drops selection. Free spreads without it would win by their luck.
+        attempts.setdefault(space.combinations(allowed)[0]._replace(select_columns=False), allowed)
     return [(choices, structure) for structure, choices in attempts.items()]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bgmm.arrays import Array
-from bgmm.model.structure import Structure
+from bgmm.model.structure import UNTIED, Structure
 from bgmm.search import moves, space
 from bgmm.search.candidate import CLOSE_CALL, Candidate, Outcome, best_of
 from bgmm.search.close_calls import tie_break
@@ -90,15 +90,14 @@ class Ladder:
                 self._rung(rung)
                 if not self._leader(rung):
                     shape, labels = below.structure.shape, self._labels_of(below)
-                    self._contest(
-                        shape, rung, moves.even_split(self._view(shape), labels, rung), below
-                    )
+                    halved = moves.even_split(self._view(shape), labels, rung)
+                    self._contest(shape, rung, halved, below.structure)
 
     def _lend_back(self, k: int) -> None:
         """Let a simpler shape try the partition with which a richer one leads."""
         leader, shape = self._leader(k), self._shapes(k)[0]
         if k > 1 and leader and leader.structure.shape != shape:
-            self._contest(shape, k, {leader.start: self._labels_of(leader)}, leader)
+            self._contest(shape, k, {leader.start: self._labels_of(leader)}, leader.structure)
 
     def _swap(self, k: int) -> None:
         """Move clusters from where two share a group to where one holds two, while that helps."""
@@ -107,7 +106,7 @@ class Ladder:
             before = leader.score - margin(self.problem)
             shape, labels = leader.structure.shape, self._labels_of(leader)
             if partitions := moves.swaps(self._view(shape), labels, k, self.seed):
-                self._contest(shape, k, partitions, leader)
+                self._contest(shape, k, partitions, leader.structure)
 
     def _rung(self, k: int) -> None:
         fresh = functools.cache(functools.partial(self._fresh, k))
@@ -118,10 +117,26 @@ class Ladder:
                 partitions = fresh(self._view(shape)) | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue
-            self._contest(shape, k, partitions, self._winners.get(k - 1, {}).get(shape))
+            below = self._winners.get(k - 1, {}).get(shape)
+            self._contest(shape, k, partitions, below.structure if below else None)
+        self._split_by_spread(k)
+
+    def _split_by_spread(self, k: int) -> None:
+        """Try clusters that differ in spread alone. On few columns EM finds them unaided."""
+        below = self._leader(k - 1)
+        if (
+            below
+            and below.structure.shape != "correlated"
+            and sum(self.problem.widths.values()) > space.SELECT_ABOVE
+        ):
+            shape, covariance = below.structure.shape, below.structure.covariance or ""
+            if partitions := moves.spread_splits(self._view(shape), self._labels_of(below), k):
+                self._contest(
+                    shape, k, partitions, Structure(UNTIED.get(covariance, covariance), "free")
+                )
 
     def _running_order(self, k: int) -> list[str]:
-        """Put the simplest shape first, unless shifts lead: they include it, at one parameter."""
+        """Put the simplest shape first, unless shifts lead: they all but include it."""
         below = self._leader(k - 1)
         leading = below is not None and below.structure.shape == "shifted"
         return sorted(self._shapes(k), key=lambda shape: not (leading and shape == "shifted"))
@@ -159,17 +174,16 @@ class Ladder:
             if shape == "shifted":  # clusters that differ in level alone look alike without it
                 plain = moves.merges(self._view("diagonal"), labels, k)
                 partitions |= {f"{name}, with shifts": own for name, own in plain.items()}
-            self._contest(shape, k, partitions, above)
+            self._contest(shape, k, partitions, above.structure)
 
     def _contest(
         self,
         shape: str,
         k: int,
         partitions: dict[str, Array],
-        neighbour: Candidate | None,
+        hint: Structure | None,
         **only: list[Any],
     ) -> None:
-        hint = neighbour.structure if neighbour else None
         found = contest(self.problem, shape, k, partitions, hint, only)
         self.runs += found
         holders = self._winners.setdefault(k, {})

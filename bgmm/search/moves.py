@@ -10,6 +10,7 @@ from bgmm.search.views import Views
 _SPLITS = 3
 _MERGES = 2
 _SPLIT_TRIES = 2
+_GAP, _FEWEST_ROWS = 3.0, 8  # deviations: the two halves of one Gaussian are 2.7 apart
 _MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
 
 
@@ -65,6 +66,34 @@ def even_split(views: Views, labels: Array, k: int) -> dict[str, Array]:
     halved = np.where(labels == k - 1, k, labels)
     halved[rows[along > np.median(along)]] = k - 1
     return {"even split": halved}
+
+
+def spread_splits(views: Views, labels: Array, k: int) -> dict[str, Array]:
+    """Part any of k - 1 clusters whose rows lie at two clearly different distances from its centre.
+
+    k-means cannot see that. A mere range of distances is left alone: it is the arrays' quality.
+    """
+    partitions = {}
+    for cluster in range(k - 1):
+        rows = np.flatnonzero((labels == cluster) & (views.weights > 0))
+        if (
+            len(rows) >= 2 * _FEWEST_ROWS
+            and (far := _beyond_a_gap(views.log_distances(rows))).any()
+        ):
+            parted = np.where(labels == k - 1, k, labels)
+            parted[rows[far]] = k - 1
+            partitions[f"split {cluster + 1} by spread"] = parted
+    return partitions
+
+
+def _beyond_a_gap(values: Array) -> Array:
+    """Mark the values (n,) above their best cut, if it parts two clear groups."""
+    ordered, below = np.sort(values - values.mean()), np.arange(1, len(values))
+    explained = ordered.cumsum()[:-1] ** 2 / (below * below[::-1])
+    cut = int(explained.argmax()) + 1
+    low, high = ordered[:cut], ordered[cut:]
+    clear = high.mean() - low.mean() > _GAP * max(low.std(), high.std())
+    return (values - values.mean() > low[-1]) & (clear and min(cut, len(high)) >= _FEWEST_ROWS)
 
 
 def merges(views: Views, labels: Array, k: int) -> dict[str, Array]:

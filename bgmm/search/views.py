@@ -62,6 +62,13 @@ class Views:
         n_rows, width = self._columns.shape
         return width > 2 * _AXES and 10 * width > n_rows
 
+    def log_distances(self, rows: Array) -> Array:
+        """Return the logs of some rows' mean squared distances from their centre."""
+        cells = self._columns[rows]
+        seen = cells != 0
+        cells -= seen * (cells.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)).astype(cells.dtype)
+        return np.log(np.einsum("np,np->n", cells, cells) / np.maximum(seen.sum(axis=1), 1) + 1e-12)
+
     def sparse(self, n_axes: int) -> Points:
         """Return the leading axes of the tenth of the columns that load on them most."""
         columns, axes = self._columns, self.coordinates[:, :n_axes].astype(np.float32)

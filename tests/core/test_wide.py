@@ -69,6 +69,13 @@ def test_two_levels_need_a_given_k():
         bgmm.fit(markers(0)[0], select_columns="two_level")
 
 
+@pytest.mark.parametrize(("shape", "share"), [((200, 100), 1), ((200, 100), 0.3), ((60, 300), 0.3)])
+def test_clusters_that_differ_only_in_spread_are_found(shape, share):
+    labels, wider = np.arange(shape[0]) % 2, np.arange(shape[1]) < share * shape[1]
+    for table in np.random.default_rng(0).normal(size=(3, *shape)):
+        assert_finds(bgmm.fit(table * (1 + 2 * np.outer(labels, wider))), labels)
+
+
 def test_stray_rows_do_not_hide_clusters_that_differ_in_spread():
     rng, labels = np.random.default_rng(0), np.arange(200) % 2
     values = rng.normal(size=(200, 40)) * (1 + (labels[:, None] == np.arange(40) % 2))
