@@ -6,19 +6,19 @@ few passes, and only the leaders are taken to the user's tolerance.
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from bgmm.arrays import Array
 from bgmm.model.structure import UNTIED, Structure
 from bgmm.search import moves, space
-from bgmm.search.candidate import CLOSE_CALL, Candidate, Outcome, best_of
+from bgmm.search.candidate import CLOSE_CALL, Outcome
 from bgmm.search.close_calls import tie_break
-from bgmm.search.contest import contest, margin
+from bgmm.search.contest import margin
 from bgmm.search.faint import Faint, find_faint
 from bgmm.search.finish import on_all_rows, polished
 from bgmm.search.problem import Problem
+from bgmm.search.standings import Standings
 from bgmm.search.views import Views
 
 
@@ -35,15 +35,13 @@ def search(problem: Problem) -> Outcome:
     return Outcome(Outcome.of(finalists + lean).candidates, ladder.runs + lean, ladder.notes)
 
 
-class Ladder:
-    """The state of one search on rows in memory."""
+class Ladder(Standings):
+    """Decides which contests one search on rows in memory holds."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.seed = problem, problem.options.seed
-        self.runs: list[Candidate] = []
+        super().__init__(problem)
+        self.seed = problem.options.seed
         self.notes: list[str] = []
-        self._winners: dict[int, dict[str, Candidate]] = {}  # by K and shape; none has collapsed
-        self._labels: dict[Candidate, Array] = {}
         self._views: dict[str, Views] = {}
 
     def climb(self) -> list[int]:
@@ -54,15 +52,15 @@ class Ladder:
         for k in space.climb(self.problem, scores, self.notes):
             self._rung(k)
             if faint and k == faint.n_clusters:
-                self._contest("diagonal", k, {"message passing": faint.labels}, None)
-            if self._leader(k) is None and k - 1 not in self._winners:
+                self.hold("diagonal", k, {"message passing": faint.labels}, None)
+            if self.leader(k) is None and k - 1 not in self.winners:
                 self._climb_to(k)
-            scores[k] = self._score(k)
+            scores[k] = self.score(k)
         for k in sorted(scores, reverse=True):
-            if min(scores, key=self._score) in (k, k + 1):
+            if min(scores, key=self.score) in (k, k + 1):
                 self._merge_into(k)
         for k in scores:
-            if k - 1 not in scores or k == min(scores, key=self._score):
+            if k - 1 not in scores or k == min(scores, key=self.score):
                 self._swap(k)
                 self._lend_back(k)
         if faint:
@@ -72,85 +70,80 @@ class Ladder:
     def _economise(self, faint: Faint) -> None:
         """Where BIC can barely afford faint clusters' means, or not at all, try two a column."""
         k = faint.n_clusters
-        fewer = min((self._score(own) for own in self._winners if own < k), default=np.inf)
-        if k > 2 and self._score(k) > fewer - margin(self.problem):
-            self._contest(
-                "diagonal", k, {CLOSE_CALL: faint.labels}, None, select_columns=["two_level"]
-            )
+        fewer = min((self.score(own) for own in self.winners if own < k), default=np.inf)
+        if k > 2 and self.score(k) > fewer - margin(self.problem):
+            self.hold("diagonal", k, {CLOSE_CALL: faint.labels}, None, select_columns=["two_level"])
 
     def _climb_to(self, k: int) -> None:
         """Reach a K at which all fresh starts collapse, by splits from one where some do not."""
         foot = k
-        while self._leader(foot) is None and foot > max(1, self.problem.n_known):
+        while self.leader(foot) is None and foot > max(1, self.problem.n_known):
             foot = max(1, self.problem.n_known, foot * 2 // 3)
-            if foot not in self._winners:
+            if foot not in self.winners:
                 self._rung(foot)
         for rung in range(foot + 1, k + 1):
-            if below := self._leader(rung - 1):
+            if below := self.leader(rung - 1):
                 self._rung(rung)
-                if not self._leader(rung):
-                    shape, labels = below.structure.shape, self._labels_of(below)
+                if not self.leader(rung):
+                    shape, labels = below.structure.shape, self.labels(below)
                     halved = moves.even_split(self._view(shape), labels, rung)
-                    self._contest(shape, rung, halved, below.structure)
+                    self.hold(shape, rung, halved, below.structure)
 
     def _lend_back(self, k: int) -> None:
         """Let a simpler shape try the partition with which a richer one leads."""
-        leader, shape = self._leader(k), self._shapes(k)[0]
+        leader, shape = self.leader(k), self._shapes(k)[0]
         if k > 1 and leader and leader.structure.shape != shape:
-            self._contest(shape, k, {leader.start: self._labels_of(leader)}, leader.structure)
+            self.hold(shape, k, {leader.start: self.labels(leader)}, leader.structure)
 
     def _swap(self, k: int) -> None:
         """Move clusters from where two share a group to where one holds two, while that helps."""
         before = np.inf
-        while k > 2 and (leader := self._leader(k)) and leader.score < before:
+        while k > 2 and (leader := self.leader(k)) and leader.score < before:
             before = leader.score - margin(self.problem)
-            shape, labels = leader.structure.shape, self._labels_of(leader)
+            shape, labels = leader.structure.shape, self.labels(leader)
             if partitions := moves.swaps(self._view(shape), labels, k, self.seed):
-                self._contest(shape, k, partitions, leader.structure)
+                self.hold(shape, k, partitions, leader.structure)
 
     def _rung(self, k: int) -> None:
         fresh = functools.cache(functools.partial(self._fresh, k))
         for shape in self._running_order(k):
-            lender = self._leader(k)
-            partitions = {lender.start: self._labels_of(lender)} if lender else {}
+            lender = self.leader(k)
+            partitions = {lender.start: self.labels(lender)} if lender else {}
             if not lender or self._has_led(shape, k - 1):
                 partitions = fresh(self._view(shape)) | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue
-            below = self._winners.get(k - 1, {}).get(shape)
-            self._contest(shape, k, partitions, below.structure if below else None)
+            below = self.winner(k - 1, shape)
+            self.hold(shape, k, partitions, below.structure if below else None)
         self._split_by_spread(k)
 
     def _split_by_spread(self, k: int) -> None:
         """Try clusters that differ in spread alone. On few columns EM finds them unaided."""
-        below = self._leader(k - 1)
-        if (
-            below
-            and below.structure.shape != "correlated"
-            and sum(self.problem.widths.values()) > space.SELECT_ABOVE
-        ):
-            shape, covariance = below.structure.shape, below.structure.covariance or ""
-            if partitions := moves.spread_splits(self._view(shape), self._labels_of(below), k):
-                self._contest(
-                    shape, k, partitions, Structure(UNTIED.get(covariance, covariance), "free")
-                )
+        below = self.leader(k - 1)
+        if not below or sum(self.problem.widths.values()) <= space.SELECT_ABOVE:
+            return
+        shape, covariance = below.structure.shape, below.structure.covariance or ""
+        partitions = moves.spread_splits(self._view(shape), self.labels(below), k)
+        if partitions and shape != "correlated":
+            free = Structure(UNTIED.get(covariance, covariance), "free")
+            self.hold(shape, k, partitions, free)
 
     def _running_order(self, k: int) -> list[str]:
         """Put the simplest shape first, unless shifts lead: they all but include it."""
-        below = self._leader(k - 1)
+        below = self.leader(k - 1)
         leading = below is not None and below.structure.shape == "shifted"
         return sorted(self._shapes(k), key=lambda shape: not (leading and shape == "shifted"))
 
     def _has_led(self, shape: str, k: int) -> bool:
         """Say whether a track led at a rung. One cluster, or a rung not climbed, shows nothing."""
-        leader = self._leader(k)
+        leader = self.leader(k)
         return k <= 1 or leader is None or leader.structure.shape == shape
 
     def _fresh(self, k: int, views: Views) -> dict[str, Array]:
         if k == 1:
             return {"all rows": np.zeros(self.problem.table.n_rows, np.int16)}
-        below, n_init = self._leader(k - 1), self.problem.options.n_init
-        inliers = self._labels_of(below) < k - 1 if below else None
+        below, n_init = self.leader(k - 1), self.problem.options.n_init
+        inliers = self.labels(below) < k - 1 if below else None
         count = None if n_init == "auto" else int(n_init)
         partitions = moves.fresh(views, k, self.seed, count, inliers)
         if (pins := self.problem.table.pins) is not None and k == self.problem.n_known:
@@ -158,8 +151,8 @@ class Ladder:
         return partitions
 
     def _own_starts(self, shape: str, k: int) -> dict[str, Array]:
-        below, views = self._winners.get(k - 1, {}).get(shape), self._view(shape)
-        partitions = moves.splits(views, self._labels_of(below), k, self.seed) if below else {}
+        below, views = self.winner(k - 1, shape), self._view(shape)
+        partitions = moves.splits(views, self.labels(below), k, self.seed) if below else {}
         if shape == "correlated" and k > 1:
             partitions |= moves.whitened(views, k, self.seed)
         if shape == "shifted" and k > 1:
@@ -167,32 +160,14 @@ class Ladder:
         return partitions
 
     def _merge_into(self, k: int) -> None:
-        above = self._leader(k + 1)
+        above = self.leader(k + 1)
         if k > 1 and above and above.structure.shape in self._shapes(k):
-            shape, labels = above.structure.shape, self._labels_of(above)
+            shape, labels = above.structure.shape, self.labels(above)
             partitions = moves.merges(self._view(shape), labels, k)
             if shape == "shifted":  # clusters that differ in level alone look alike without it
                 plain = moves.merges(self._view("diagonal"), labels, k)
                 partitions |= {f"{name}, with shifts": own for name, own in plain.items()}
-            self._contest(shape, k, partitions, above.structure)
-
-    def _contest(
-        self,
-        shape: str,
-        k: int,
-        partitions: dict[str, Array],
-        hint: Structure | None,
-        **only: list[Any],
-    ) -> None:
-        found = contest(self.problem, shape, k, partitions, hint, only)
-        self.runs += found
-        holders = self._winners.setdefault(k, {})
-        found = [holders[shape], *found] if shape in holders else found
-        if not (winner := best_of(found)).collapsed:
-            holders[shape] = winner
-        for candidate in found:
-            if not candidate.score <= winner.score + margin(self.problem) < np.inf:
-                candidate.forget()
+            self.hold(shape, k, partitions, above.structure)
 
     def _shapes(self, k: int) -> list[str]:
         covariances = space.choices(self.problem, k)["covariance"]
@@ -206,16 +181,3 @@ class Ladder:
             loadings = shifts.loadings.relative if shifts else None
             self._views[key] = Views(self.problem.table.whole, list(recipes), loadings)
         return self._views[key]
-
-    def _leader(self, k: int) -> Candidate | None:
-        holders = list(self._winners.get(k, {}).values())
-        return best_of(holders) if holders else None
-
-    def _score(self, k: int) -> float:
-        leader = self._leader(k)
-        return leader.score if leader else np.inf
-
-    def _labels_of(self, candidate: Candidate) -> Array:
-        if candidate not in self._labels:
-            self._labels[candidate] = self.problem.labels(candidate)
-        return self._labels[candidate]
