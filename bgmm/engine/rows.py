@@ -15,6 +15,7 @@ from bgmm.workers import SERIAL, Workers
 
 _STRIPES = 32  # partial sums: a fixed number, so that the result does not depend on the threads
 _WORTH_A_THREAD = 3e6  # multiplications in a pass
+_WORTH_A_SPLIT = 3e7  # the same, to split a batch: the M-steps' Python cannot run at once
 _M_STEP_ROWS = 400  # an M-step costs about as much as a pass over this many rows
 _MAX_NOISE = 0.5  # the background may not hold most of the rows
 
@@ -70,10 +71,10 @@ class Rows:
 
     def step(self, source: Array, fits: Fits) -> Step:
         """Do an M-step from totals (B, clusters, statistics) and a pass with its parameters."""
-        threads = source.size * (self.n_rows + _M_STEP_ROWS) > _WORTH_A_THREAD
+        work = source.size * (self.n_rows + _M_STEP_ROWS)
         n_parts = min(self.workers.count, len(source))
-        if not threads or n_parts == 1 or len(self._stripes) >= 2 * self.workers.count:
-            return self._step(source, fits, threads)
+        if work < _WORTH_A_SPLIT or n_parts == 1 or len(self._stripes) >= 2 * self.workers.count:
+            return self._step(source, fits, work > _WORTH_A_THREAD)
         edges = np.linspace(0, len(source), n_parts + 1).astype(int)
         parts = list(map(slice, edges, edges[1:]))
         steps = self.workers.map(lambda p: self._step(source[p], take(fits, p), False), parts)

@@ -1,7 +1,5 @@
 """The term for Gaussian columns that are independent but for one shift of the whole row."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bgmm.arrays import Array, aligned_zeros
@@ -11,16 +9,9 @@ from bgmm.engine.layout import ONES, Layout
 from bgmm.engine.term import Inference, LatentTerm, View
 from bgmm.families.base import SpreadPrior
 from bgmm.families.gaussian import Gaussian, Normals
-from bgmm.kernels.linear import combine, weigh
+from bgmm.kernels.shifts import impute_shifts, infer_shifts
 from bgmm.kernels.simd import LANES
-from bgmm.kernels.tiles import SPARE
-
-
-class Shifts(NamedTuple):
-    """What each row's shift would be in each cluster, (B, strips, clusters, LANES)."""
-
-    means: Array
-    variances: Array
+from bgmm.kernels.tiles import SPARE, TILE, new_scratch
 
 
 class ShiftedTerm(IndependentTerm, LatentTerm):
@@ -38,10 +29,10 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
         widened = view._replace(gappy=np.append(view.gappy, False))
         super().__init__(_with_shift_column(marginals), widened, layout)
         self.view, masks_from = view, first + len(widened.gappy)
-        self._cells = _with_ones(np.arange(first, masks_from))
-        self._masks = _with_ones(np.r_[ONES, masks_from : layout.n_stored])
-        self._mask_of = np.zeros(len(widened.gappy), np.intp)  # each column's place in `_masks`
-        self._mask_of[self._gappy] = np.arange(1, len(self._masks))
+        stored = np.r_[ONES, masks_from : layout.n_stored, first:masks_from]
+        self._pairs = np.column_stack(np.broadcast_arrays(ONES, stored)).astype(np.uint32)
+        self._mask_of = np.zeros(len(widened.gappy), np.uint32)
+        self._mask_of[self._gappy] = 1 + np.arange(len(self._gappy))
 
     @staticmethod
     def split(parameters: Normals) -> tuple[Normals, Normals]:
@@ -72,29 +63,19 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
 
     def infer(self, values: Array, samples: Array, parameters: Normals) -> Inference:
         """Integrate the shift out of each cluster's density."""
-        precisions = 1 / parameters.variances
-        pull = _combine(values, self._cells, samples, precisions)
-        pull -= self._sum_seen(values, samples, parameters.means * precisions)
-        variances = 1 / self._sum_seen(values, samples, precisions)
-        shifts = Shifts(pull * variances, variances)
-        return Inference(0.5 * (pull * shifts.means + np.log(2 * np.pi * variances)), shifts)
+        n_fits, n_clusters, _ = parameters.means.shape
+        out = np.empty((3, n_fits, values.shape[1], n_clusters, LANES))
+        scratch = aligned_zeros((2, TILE, n_clusters + SPARE, LANES))
+        normals = map(np.ascontiguousarray, parameters)
+        infer_shifts(values, self._pairs, self._mask_of, samples, *normals, scratch, out)
+        return Inference(out[0], out[1:])
 
     def impute(
-        self, values: Array, samples: Array, hidden: Shifts, shares: Array, totals: Array
+        self, values: Array, samples: Array, hidden: Array, shares: Array, totals: Array
     ) -> None:
         """Take the expected shifts off the totals of the cells and of their squares."""
-        shares = shares[:, :, : totals.shape[1]]
-        first, second = shares * hidden.means, shares * (hidden.means**2 + hidden.variances)
-        linear, squares = (slice(int(own[0]), int(own[-1]) + 1) for own in self._places)
-        totals[..., linear] -= _weigh(values, self._masks, samples, first)[..., self._mask_of]
-        totals[..., squares] += _weigh(values, self._masks, samples, second)[..., self._mask_of]
-        totals[..., squares] -= 2 * _weigh(values, self._cells, samples, first)
-
-    def _sum_seen(self, values: Array, samples: Array, by_column: Array) -> Array:
-        """Sum numbers (B, clusters, p) over the columns in which each row has a cell."""
-        always = by_column.sum(axis=-1, keepdims=True, where=self._mask_of == 0)
-        coefficients = np.concatenate([always, by_column[..., self._gappy]], axis=-1)
-        return _combine(values, self._masks, samples, coefficients)
+        columns, scratch = (self._pairs, self._mask_of), new_scratch(totals.shape[1])
+        impute_shifts(values, *columns, samples, hidden, shares, scratch, self._first, totals)
 
 
 def _with_shift_column(marginals: Gaussian) -> Gaussian:
@@ -104,23 +85,3 @@ def _with_shift_column(marginals: Gaussian) -> Gaussian:
     centre, scale = np.append(marginals.centre, 0.0), np.append(marginals.scale, 1.0)
     luck = np.append(np.broadcast_to(marginals.luck, marginals.scale.shape), 0.0)
     return Gaussian(centre, scale, SpreadPrior(strength, variance, floor), luck)
-
-
-def _with_ones(stored: Array) -> Array:
-    return np.column_stack(np.broadcast_arrays(ONES, stored)).astype(np.uint32)
-
-
-def _combine(values: Array, pairs: Array, samples: Array, coefficients: Array) -> Array:
-    n_fits, n_clusters, _ = coefficients.shape
-    out = aligned_zeros((n_fits, values.shape[1], n_clusters + SPARE, LANES))
-    combine(values, pairs, samples, coefficients, out)
-    return out[:, :, :n_clusters]
-
-
-def _weigh(values: Array, pairs: Array, samples: Array, weights: Array) -> Array:
-    n_fits, n_strips, n_clusters, _ = weights.shape
-    padded = aligned_zeros((n_fits, n_strips, n_clusters + SPARE, LANES))
-    padded[:, :, :n_clusters] = weights
-    sums = np.zeros((n_fits, n_clusters, len(pairs)))
-    weigh(values, pairs, samples, padded, sums)
-    return sums

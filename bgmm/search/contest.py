@@ -42,20 +42,46 @@ def contest(
     partitions: dict[str, Array],
     hint: Structure | None,
     only: Choices,
+    bar: float,
 ) -> list[Candidate]:
     """Race partitions under the likeliest structure, then the other structures from the winner.
 
-    `hint` is a structure that did well nearby; `only` overrides some choices. Returns every run.
+    `hint` is a structure that did well nearby; `only` overrides some choices. `bar` is
+    the score of the shape's best so far. Returns every run.
     """
     allowed = space.choices(problem, k) | only
     allowed["covariance"] = [c for c in allowed["covariance"] if Structure(c).shape == shape]
-    partitions = {name: honour(own, problem.table.pins, k) for name, own in partitions.items()}
+    distinct = _distinct(partitions, k).items()
+    partitions = {name: honour(own, problem.table.pins, k) for name, own in distinct}
     runs: list[Candidate] = []
     for choices, structure in _attempts(problem, allowed, hint):
-        runs += race_partitions(problem, partitions, structure, k, rough_rules(problem))
+        if runs and not (partitions := _large_enough(problem, partitions, k)):
+            break
+        runs += race_partitions(problem, partitions, structure, k, rough_rules(problem), bar)
         if not (leader := best_of(runs)).collapsed:
+            if leader.score > bar + margin(problem):  # it lost with the likeliest structure
+                return runs
             return share_totals(runs + _race_structures(problem, choices, leader))
     return runs
+
+
+def _distinct(partitions: dict[str, Array], k: int) -> dict[str, Array]:
+    """Keep the first of the partitions that differ only in how their clusters are numbered."""
+    kept: dict[bytes, str] = {}
+    for name, labels in partitions.items():
+        first_rows = (labels == np.arange(k)[:, None]).argmax(axis=1)
+        kept.setdefault(np.r_[first_rows, -1, -2][labels.clip(-1, k)].tobytes(), name)
+    return {name: partitions[name] for name in kept.values()}
+
+
+def _large_enough(problem: Problem, partitions: dict[str, Array], k: int) -> dict[str, Array]:
+    """Leave out the partitions with a cluster too small for any structure."""
+    weights, least = problem.table.whole.row_weights, problem.options.min_cluster_size
+    return {
+        name: labels
+        for name, labels in partitions.items()
+        if k == 1 or ((labels == np.arange(k)[:, None]) @ weights).min() >= least
+    }
 
 
 def _attempts(

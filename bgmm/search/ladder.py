@@ -109,7 +109,7 @@ class Ladder(Standings):
         for shape in self._running_order(k):
             lender = self.leader(k)
             partitions = {lender.start: self.labels(lender)} if lender else {}
-            if not lender or self._has_led(shape, k - 1):
+            if not lender or (self._has_led(shape, k - 1) and lender.structure.shape != "shifted"):
                 partitions = fresh(self._view(shape)) | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue

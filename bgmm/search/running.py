@@ -61,14 +61,19 @@ def run(
 
 
 def race_partitions(
-    problem: Problem, partitions: Mapping[str, Array], structure: Structure, k: int, rules: Rules
+    problem: Problem,
+    partitions: Mapping[str, Array],
+    structure: Structure,
+    k: int,
+    rules: Rules,
+    bar: float,
 ) -> list[Candidate]:
-    """Race named partitions (n,). Huge tables of totals are made only as their turn comes."""
+    """Race partitions (n,) and a score. Huge tables of totals are made only as their turn comes."""
     if 2 * k * len(problem.rows(structure.shape).product.pairs) <= _BATCH_CELLS:
-        return run(problem, starts_from(problem, partitions, structure, k), rules, np.inf)
+        return run(problem, starts_from(problem, partitions, structure, k), rules, bar)
     found: list[Candidate] = []
     for name, labels in partitions.items():
-        bar = best_of(found).score if found else np.inf
+        bar = min(bar, best_of(found).score) if found else bar
         found += run(problem, starts_from(problem, {name: labels}, structure, k), rules, bar)
         share_totals(found)
     return found

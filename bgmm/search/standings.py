@@ -36,9 +36,10 @@ class Standings:
         **only: list[Any],
     ) -> None:
         """Run a `contest`, and free the totals of the runs that can no longer win."""
-        found = contest(self.problem, shape, k, partitions, hint, only)
-        self.runs += found
         holders = self.winners.setdefault(k, {})
+        bar = holders[shape].score if shape in holders and hint else np.inf
+        found = contest(self.problem, shape, k, partitions, hint, only, bar)
+        self.runs += found
         found = [holders[shape], *found] if shape in holders else found
         if not (winner := best_of(found)).collapsed:
             holders[shape] = winner
