@@ -10,6 +10,7 @@ from bgmm.arrays import Array, map_fields
 from bgmm.engine.fits import Fits
 from bgmm.engine.term import Update
 from bgmm.families.base import Family, Moments
+from bgmm.kernels.columns import choose_columns
 
 
 class Density(NamedTuple):
@@ -35,13 +36,14 @@ class Density(NamedTuple):
         """Return each fit's log prior (B,)."""
         return 0.0 if self.log_prior is None else self.log_prior.sum(axis=1)
 
-    def merit(self, moments: Moments) -> Array:
-        """Return each column's expected log-likelihood plus log prior (B, p)."""
-        merit = -self.normaliser
-        for eta, mean in zip(self.eta, moments.means, strict=True):
-            merit += eta * mean
-        merit = np.einsum("bkp,bkp->bp", merit, moments.counts)
-        return merit if self.log_prior is None else merit + self.log_prior
+    def gain_over(self, other: "Density", moments: Moments) -> Array:
+        """Return what each column (B, p) gains in expected log-likelihood plus log prior."""
+        gains = np.einsum("bkp,bkp->bp", moments.counts, other.normaliser - self.normaliser)
+        for mean, own, others in zip(moments.means, self.eta, other.eta, strict=True):
+            gains += np.einsum("bkp,bkp,bkp->bp", moments.counts, mean, own - others)
+        if self.log_prior is not None and other.log_prior is not None:
+            gains += self.log_prior - other.log_prior
+        return gains
 
 
 def select_columns(
@@ -57,18 +59,17 @@ def select_columns(
     if n_clusters > 2 and fits.two_levels.any():
         own = _blend(fits.two_levels[:, None], _in_two_levels(family, moments, own), own)
         needed = np.where(fits.two_levels[:, None], family.n_parameters(2, moments.tied), most)
-    pooled = _pool(moments)
-    shared = Density.fitted(family, pooled)
+    shared = Density.fitted(family, _pool(moments))
     extra = needed - family.n_parameters(1, moments.tied)
     luck = family.luck * (wanted & ~moments.tied)[:, None] * extra / np.maximum(family.n_free, 1)
-    gains = own.merit(moments) - shared.merit(pooled) - 0.5 * np.log(n) * (extra + luck)
-    chosen, cost = _choose(gains)
-    chosen |= ~wanted[:, None]
+    gains = own.gain_over(shared, moments) - 0.5 * np.log(n) * (extra + luck)
+    chosen = np.empty(gains.shape, bool)
+    cost = choose_columns(gains, np.sort(gains), _log_choices(gains.shape[1]), wanted, chosen)
     density = _blend(chosen, own, shared)
     n_shared = (most - needed + extra * ~chosen).sum(axis=1)
     saved = n_shared - (luck * chosen).sum(axis=1)
-    bonus = density.total_log_prior() + 0.5 * np.log(n) * saved - wanted * cost
-    return density, Update(density.parameters, bonus, n_shared, wanted * cost, chosen.any(axis=1))
+    bonus = density.total_log_prior() + 0.5 * np.log(n) * saved - cost
+    return density, Update(density.parameters, bonus, n_shared, cost, chosen.any(axis=1))
 
 
 def _in_two_levels(family: Family, moments: Moments, own: Density) -> Density:
@@ -77,7 +78,7 @@ def _in_two_levels(family: Family, moments: Moments, own: Density) -> Density:
     best = _cut(family, moments, ranks >= 1)
     for cut in range(2, ranks.shape[1]):
         rival = _cut(family, moments, ranks >= cut)
-        best = _blend(rival.merit(moments) > best.merit(moments), rival, best)
+        best = _blend(rival.gain_over(best, moments) > 0, rival, best)
     return best
 
 
@@ -107,15 +108,6 @@ def _log_choices(width: int) -> Array:
     """Return log C(width, s) for s from 0 to width."""
     counts = np.arange(1, width + 1)
     return np.concatenate([[0.0], np.log(counts[::-1] / counts).cumsum()])
-
-
-def _choose(gains: Array) -> tuple[Array, Array]:
-    """Return the columns (B, p) with the best total gain after the cost of naming them (B,)."""
-    costs = _log_choices(gains.shape[1])
-    ranked = np.concatenate([np.zeros((len(gains), 1)), -np.sort(-gains, axis=1)], axis=1)
-    n_chosen = (ranked.cumsum(axis=1) - costs).argmax(axis=1)
-    lowest = np.where(n_chosen, ranked[np.arange(len(gains)), n_chosen], np.inf)
-    return gains >= lowest[:, None], costs[n_chosen]
 
 
 def _blend(chosen: Array, own: Density, shared: Density) -> Density:

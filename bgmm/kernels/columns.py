@@ -1,5 +1,7 @@
 """Between a pass's totals and the per-column arrays that independent families work on."""
 
+import numpy as np
+
 from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
 
@@ -75,3 +77,28 @@ def fit_variances(
                 variance = max(scatter / size, floor[j])
                 for k in range(first, first + group):
                     out[fit, k, j] = variance
+
+
+@kernel
+def choose_columns(
+    gains: Array, ranked: Array, costs: Array, wanted: Array, chosen: Array
+) -> Array:
+    """Mark the columns (B, p) with the best total gain after costs (p + 1,) for their number.
+
+    `ranked` is the gains in ascending order. A fit that has not `wanted` selection keeps every
+    column. Returns what each fit pays (B,).
+    """
+    paid, width = np.zeros(len(gains)), gains.shape[1]
+    for fit in range(len(gains)):
+        total, best, lowest = 0.0, 0.0, np.inf
+        for count in range(1, width + 1):
+            total += ranked[fit, width - count]
+            if wanted[fit] and total - costs[count] > best:
+                best, lowest, paid[fit] = (
+                    total - costs[count],
+                    ranked[fit, width - count],
+                    costs[count],
+                )
+        for j in range(width):
+            chosen[fit, j] = gains[fit, j] >= lowest or not wanted[fit]
+    return paid

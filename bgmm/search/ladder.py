@@ -106,10 +106,10 @@ class Ladder(Standings):
 
     def _rung(self, k: int) -> None:
         fresh = functools.cache(functools.partial(self._fresh, k))
-        for shape in self._running_order(k):
+        for shape in self._tracks(k):
             lender = self.leader(k)
             partitions = {lender.start: self.labels(lender)} if lender else {}
-            if not lender or (self._has_led(shape, k - 1) and lender.structure.shape != "shifted"):
+            if not lender or self._has_led(shape, k - 1):
                 partitions = fresh(self._view(shape)) | self._own_starts(shape, k) | partitions
             elif not self._has_led(shape, k - 2) and not self._has_led(shape, k - 3):
                 continue
@@ -128,11 +128,10 @@ class Ladder(Standings):
             free = Structure(UNTIED.get(covariance, covariance), "free")
             self.hold(shape, k, partitions, free)
 
-    def _running_order(self, k: int) -> list[str]:
-        """Put the simplest shape first, unless shifts lead: they all but include it."""
-        below = self.leader(k - 1)
-        leading = below is not None and below.structure.shape == "shifted"
-        return sorted(self._shapes(k), key=lambda shape: not (leading and shape == "shifted"))
+    def _tracks(self, k: int) -> list[str]:
+        """Let shifted rows climb alone while they lead: they all but include the diagonal shape."""
+        below = [leader for own in sorted(self.winners) if own < k and (leader := self.leader(own))]
+        return ["shifted"] if below and below[-1].structure.shape == "shifted" else self._shapes(k)
 
     def _has_led(self, shape: str, k: int) -> bool:
         """Say whether a track led at a rung. One cluster, or a rung not climbed, shows nothing."""
