@@ -14,6 +14,7 @@ _SLAB_CELLS = 2**19
 _REGROUPINGS = 2
 _AGAINST = 0.05  # the share of columns that may move against their row
 _WEAKEST = 0.01  # of the mean loading
+_FLAT = 1.5  # the most that the means on one level may vary, over noise
 
 # From rows, and loadings by which to take their shifts off, to small groups (n,) of alike rows
 Grouper = Callable[[Chunk, Array], Array]
@@ -57,6 +58,19 @@ class ShiftSurvey:
         for _ in range(_REGROUPINGS):
             steps, _, n_free = self._regress(self.grouper(self.sample, steps / whole))
         return Loadings(steps, steps / whole, n_free)
+
+    def falls_in_steps(self, groups: Array) -> bool:
+        """Say whether, in groups (n,), a few levels fit the rows' means better than a Gaussian."""
+        means, counts = self._row_means(groups)
+        noise = max(1 - np.mean(means**2), 1e-12) / max(counts.mean(), 1)  # a mean's variance
+        gain = left = 0.0
+        for own in (np.sort(means[groups == group]) for group in np.unique(groups)):
+            steps = np.split(own, 1 + np.flatnonzero(np.diff(own) > np.sqrt(noise)))
+            sizes = np.array([len(step) for step in steps])
+            left += sizes @ [step.var() for step in steps]
+            gain += len(own) / 2 * np.log(max(own.var() / noise, 1))
+            gain += sizes @ np.log(sizes / len(own)) - (len(steps) - 1) * np.log(len(means))
+        return bool(gain > 0 and left < _FLAT * noise * len(means))
 
     def _regress(self, groups: Array) -> tuple[Array, Array, int]:
         """Return the steps and deviations (p,) within groups (n,), and the parameters used."""

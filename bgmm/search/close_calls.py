@@ -15,7 +15,6 @@ from bgmm.search.messages import log_chance_of_sizes
 from bgmm.search.points import standardised, unbounded
 from bgmm.search.problem import Problem
 from bgmm.search.running import run
-from bgmm.search.space import SELECT_ABOVE
 
 _FEWEST_COLUMNS = 6  # to learn from
 _SPREADS = np.geomspace(0.02, 1e4, 80)  # variances of cluster means, over that within a cluster
@@ -56,11 +55,11 @@ def tie_break(problem: Problem, candidates: list[Candidate]) -> list[Candidate]:
 
 def _is_narrow_and_tame(problem: Problem) -> bool:
     """Say whether the table is narrow and light-tailed. Heavy tails would pass for clusters."""
-    if problem.options.criterion != "BIC" or problem.sample is not None:
+    if problem.options.criterion != "BIC" or problem.sample is not None or problem.has_many_columns:
         return False
     width, luck = sum(problem.widths.values()), [r.family.luck for r in problem.recipes.values()]
     chance = np.sqrt(6 / problem.n)  # the standard error of one Gaussian column's luck
-    return _FEWEST_COLUMNS <= width <= SELECT_ABOVE and np.hstack(luck).sum() < chance * width
+    return width >= _FEWEST_COLUMNS and np.hstack(luck).sum() < chance * width
 
 
 def _is_better(problem: Problem, rival: Candidate, best: Candidate) -> bool:

@@ -120,7 +120,7 @@ class Ladder(Standings):
     def _split_by_spread(self, k: int) -> None:
         """Try clusters that differ in spread alone. On few columns EM finds them unaided."""
         below = self.leader(k - 1)
-        if not below or sum(self.problem.widths.values()) <= space.SELECT_ABOVE:
+        if not below or not self.problem.has_many_columns:
             return
         shape, covariance = below.structure.shape, below.structure.covariance or ""
         partitions = moves.spread_splits(self._view(shape), self.labels(below), k)

@@ -26,6 +26,7 @@ from bgmm.workers import Workers
 
 SAMPLE_ROWS = 20_000  # starts and the search see at most this many rows,
 _SAMPLE_CELLS, _FEWEST_ROWS = 2**26, 1000  # and fewer of very wide ones
+SELECT_ABOVE = 20  # columns; with fewer, selecting among them costs accuracy
 _PER_KNOWN_CLUSTER = 50  # labelled rows that a sample is sure to hold
 
 
@@ -72,6 +73,17 @@ class Problem:
         return {name: len(recipe.missing) for name, recipe in self.recipes.items()}
 
     @property
+    def has_many_columns(self) -> bool:
+        """Whether there are so many columns that the search selects among them unasked."""
+        return sum(self.widths.values()) > SELECT_ABOVE
+
+    @property
+    def selects_columns(self) -> bool:
+        """Whether fits with several clusters select columns."""
+        wanted = self.options.select_columns
+        return self.has_many_columns if wanted == "auto" else bool(wanted)
+
+    @property
     def n_known(self) -> int:
         """The number of clusters that known labels name."""
         pins = self.table.pins
@@ -92,10 +104,11 @@ class Problem:
     @property
     def has_shifts(self) -> bool:
         """Whether the search tries shifted rows, as the correlation that any table can afford."""
-        wanted = self.options.covariance == "auto" and self.widths.get("gaussian", 0) > 1
-        return (
-            wanted and not self.n_matrices and support.has_shifts(self.recipes["gaussian"], self.n)
-        )
+        # Without selection, clusters that differ in level would have to pay for every column.
+        wanted = self.options.covariance == "auto" and self.selects_columns
+        if not wanted or self.widths.get("gaussian", 0) < 2 or self.n_matrices:
+            return False
+        return support.has_shifts(self.recipes["gaussian"], self.n)
 
     @property
     def _room_for_matrices(self) -> int:

@@ -9,17 +9,16 @@ from bgmm.search.problem import Problem
 
 MAX_SEARCHED = 30  # clusters, where the user gives no range
 PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
-SELECT_ABOVE = 20  # columns; with fewer, selecting among them costs accuracy
 
 
 def choices(problem: Problem, n_clusters: int) -> dict[str, list[Any]]:
     """Return the values that each field of a structure may take, the default start first."""
     options, widths = problem.options, problem.widths
-    width, several = sum(widths.values()), n_clusters > 1
+    several = n_clusters > 1
     guesses: dict[str, list[Any]] = {
         "covariance": _covariances(problem, n_clusters),
         "beta_precision": ["tied", "free"][: 1 + several],
-        "select_columns": [width > SELECT_ABOVE and several],
+        "select_columns": [problem.has_many_columns and several],
         "noise": [True, False],
         "equal_weights": [False],  # unless they settle K: see `close_calls`
     }

@@ -67,6 +67,14 @@ def test_clusters_that_differ_only_in_their_shift_are_kept(k):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_that_differ_in_level_are_not_merged_beside_others(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(160) % 4
+    means = np.vstack([np.zeros(100), np.ones(100), rng.normal(size=(2, 100))])
+    assert_finds(bgmm.fit(means[labels] + rng.normal(size=(160, 100))), labels, 1)
+    assert_finds(bgmm.fit(3 * labels[:32, None] + rng.normal(size=(32, 12))), labels[:32], 1)
+
+
 def test_shifted_labels_ignore_units_and_threads():
     values = punch(shifted(200, 400, apart=0.4)[0], 0.02)
     expected = bgmm.fit(values, n_jobs=1)
