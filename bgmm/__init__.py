@@ -4,24 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bgmm.annotation import annotate as annotate
-    from bgmm.families.base import Family as Family
+    from bgmm.families.beta import Beta as Beta
+    from bgmm.families.categorical import Categorical as Categorical
+    from bgmm.families.gaussian import Gaussian as Gaussian
+    from bgmm.families.independent import Family as Family
     from bgmm.fitting import fit as fit
-    from bgmm.io.model_file import load as load
+    from bgmm.integrations.annotation import annotate as annotate
     from bgmm.io.tables import read_table as read_table
     from bgmm.model.mixture import Mixture as Mixture
+    from bgmm.model.mixture import load as load
     from bgmm.result import FitResult as FitResult
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `bgmm --help` and a worker process import only what they need.
 _HOMES = {
-    "Family": "bgmm.families.base",
+    "Beta": "bgmm.families.beta",
+    "Categorical": "bgmm.families.categorical",
+    "Family": "bgmm.families.independent",
     "FitResult": "bgmm.result",
+    "Gaussian": "bgmm.families.gaussian",
     "Mixture": "bgmm.model.mixture",
-    "annotate": "bgmm.annotation",
+    "annotate": "bgmm.integrations.annotation",
     "fit": "bgmm.fitting",
-    "load": "bgmm.io.model_file",
+    "load": "bgmm.model.mixture",
     "read_table": "bgmm.io.tables",
 }
 _SUBMODULES = ("datasets", "plots", "sklearn")

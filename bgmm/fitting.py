@@ -6,23 +6,26 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bgmm import limits, notes
 from bgmm.data import checks
 from bgmm.data.dataset import Dataset, assemble, read_blocks
-from bgmm.data.profile import informative_columns, profile
-from bgmm.data.table import Table
-from bgmm.families.base import Family
-from bgmm.guidance import guided
+from bgmm.data.profile import Profile, informative_columns, profile
+from bgmm.families.catalog import with_families
+from bgmm.families.protocol import BlockFamily
+from bgmm.methods import resolve
 from bgmm.model.mixture import Mixture
-from bgmm.options import Options, resolve
-from bgmm.progress import progress_bar
-from bgmm.publishing import assign_rows, publish
 from bgmm.result import FitResult
-from bgmm.search.candidate import Candidate, Outcome, best_of
-from bgmm.search.problem import Problem, pose
-from bgmm.search.space import PATIENCE
-from bgmm.search.strategy import search
-from bgmm.workers import Workers
+from bgmm.selection import notes
+from bgmm.selection.choosing import choose, factor_blocks
+from bgmm.selection.guidance import guided
+from bgmm.selection.options import Options
+from bgmm.selection.outcome import Outcome
+from bgmm.selection.problem import Problem
+from bgmm.selection.publishing import assign_rows, best_model
+from bgmm.selection.sampling import Sampled
+from bgmm.selection.search import PATIENCE, Search
+from bgmm.support import limits
+from bgmm.support.progress import progress_bar
+from bgmm.support.workers import Workers
 
 logger = logging.getLogger("bgmm")
 
@@ -50,7 +53,7 @@ def fit(
     accelerate: bool | None = None,
     sample_weight: Any = None,
     known_labels: Any = None,
-    custom: Mapping[str, tuple[Family, Any]] | None = None,
+    custom: Mapping[str, tuple[BlockFamily, Any]] | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -70,10 +73,13 @@ def fit(
         By default "auto" goes up in K until the criterion turns, and the others try 1 to 9.
     method : {"auto", "BGMMn", "BGMMs", "BGMMa", "BGMMh"}
     criterion : {"AIC", "AIC3", "BIC", "ICL"}, optional
-        BIC for "auto", AIC for the others.
+        AIC for the published methods. By default "auto" judges the factor model by ICL,
+        independent columns by an empirical Bayes criterion, and a named covariance by BIC.
     covariance : str, optional
-        "auto", "full", "tied", "diag", "spherical" or "tied_diag"; or "shifted_diag" or
-        "shifted_tied_diag", which add a hidden shift of all the Gaussian cells of a row.
+        "factor" lets rows vary continuously inside their cluster, across all Gaussian and Beta
+        blocks, and "auto" uses it unless independent columns are adequate. For the Gaussian blocks
+        alone: "full", "tied", "diag", "spherical" or "tied_diag"; or "shifted_diag" or
+        "shifted_tied_diag", which add a hidden shift of all the cells of a row.
     beta_precision : {"auto", "free", "tied"}, optional
         Whether the clusters share alpha + beta, column by column.
     select_columns : {"auto", True, False, "two_level"}, optional
@@ -88,7 +94,7 @@ def fit(
         "auto", "gaussian_first", "gaussian_kmeans", "kmeans", "random", starting labels, or a
         model to continue from.
     n_init : int or "auto", optional
-        Fresh starts for each K.
+        Starts for each K. With ``init="auto"`` they come on top of its own, which use no seed.
     prior_strength : float, optional
         The prior on each cluster's spread counts as this many rows. 0 is maximum likelihood.
     min_cluster_size : float, optional
@@ -110,7 +116,8 @@ def fit(
     known_labels : array-like of shape (n,), Series or dict, optional
         Clusters that are known, under any names. None, NaN and -1 are unknown.
     custom : dict, optional
-        Further blocks, as ``{name: (family, table)}`` with a `bgmm.Family`.
+        Further blocks, as ``{name: (family, table)}``. The family is `bgmm.Gaussian()`,
+        `bgmm.Beta()`, `bgmm.Categorical()` or your own `bgmm.Family`.
     random_state : int, numpy.random.Generator or None
     n_jobs : int, optional
         Threads; all usable cores by default. The result does not depend on it.
@@ -146,60 +153,64 @@ def fit(
         max_iter=max_iter,
         accelerate=accelerate,
     )
-    families, tables = _split_custom(custom or {})
-    blocks = read_blocks({"gaussian": gaussian, "beta": beta, **tables})
-    dataset = assemble(blocks, sample_weight, known_labels)
+    blocks, families = read_blocks(with_families(gaussian, beta, custom or {}))
+    dataset = assemble(blocks, families, sample_weight, known_labels)
     if isinstance(init, Mixture) and not dataset.known_names and init.has_names:
         dataset = dataclasses.replace(dataset, known_names=list(init.cluster_names))
-    _refuse_too_large(dataset.table, options)
+    _refuse_too_large(_under(dataset, options), options)
     with Workers(n_jobs) as workers:
-        return _fit(dataset, families, options, workers, progress)
+        return _fit(dataset, options, workers, progress)
 
 
-def _refuse_too_large(table: Table, options: Options) -> None:
-    tried = options.n_components or (1, 1 + PATIENCE)  # the least that a search gets to
-    limits.require_model(table.widths, options.covariance, min(max(tried), table.n_rows))
+def _fit(dataset: Dataset, options: Options, workers: Workers, progress: bool | None) -> FitResult:
+    facts = profile(dataset.table, dataset.families, workers)
+    checks.refuse_flaws(dataset, facts)
+    sampled = _sample(_under(dataset, options), facts, options)
+    fitted_options = guided(options, dataset, sampled.kept, facts.n)
+    dataset = _under(dataset, fitted_options)
+    search, outcome = _search(
+        sampled.problem(dataset.families, facts, fitted_options, workers), sampled, progress
+    )
+    model = best_model(search, dataset, sampled.kept)
+    labels, responsibilities = assign_rows(model, search.problem, dataset, sampled.kept)
+    left_out, remarks = notes.set_aside(dataset, facts, sampled.kept), notes.advice(model, sampled)
+    for warning in remarks:
+        warnings.warn(warning, stacklevel=3)
+    remarks += notes.on_data(dataset, facts, left_out, model)
+    remarks += notes.on_search(search.problem.options, sampled, outcome)
+    options = dataclasses.replace(options, criterion=search.problem.options.criterion)
+    return FitResult(model, labels, responsibilities, left_out, remarks, dataset, options, outcome)
+
+
+def _under(dataset: Dataset, options: Options) -> Dataset:
+    """Give the fit's covariance to the blocks that have none of their own."""
+    families = {name: family.under(options.covariance) for name, family in dataset.families.items()}
+    return dataclasses.replace(dataset, families=families)
+
+
+def _refuse_too_large(dataset: Dataset, options: Options) -> None:
+    table, tried = dataset.table, options.n_components or (1, 1 + PATIENCE)  # the least of a search
+    most = min(max(tried), table.n_rows)
+    limits.require_model(sum(table.widths.values()), most)
+    for name, family in dataset.families.items():
+        family.require_memory(table.widths[name], most)
     if not table.is_lazy:
         limits.require_answers(table.n_rows, min(tried) + 1)
 
 
-def _split_custom(custom: Mapping[str, Any]) -> tuple[dict[str, Family], dict[str, Any]]:
-    for name, pair in custom.items():
-        if name in ("gaussian", "beta", "weights") or not str(name).isidentifier():
-            raise ValueError(f"{name!r} cannot name a custom block; choose another plain word")
-        if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], Family)):
-            raise TypeError(
-                f"custom[{name!r}] must be a pair (an instance of bgmm.Family, a table)"
-            )
-    return {n: pair[0] for n, pair in custom.items()}, {n: pair[1] for n, pair in custom.items()}
+def _sample(dataset: Dataset, facts: Profile, options: Options) -> Sampled:
+    """Choose the columns to model, and the rows on which to search."""
+    kept, start = informative_columns(facts), options.init
+    sampled = Sampled.of(dataset.table, kept, skip_empty=facts.n_empty > 0)
+    names = list(
+        factor_blocks({n: own for n, own in dataset.families.items() if len(kept[n])}, options)
+    )
+    if isinstance(start, Mixture):  # copies are set aside if they were then
+        names = [name for name in names if len(start.columns.get(name, ())) < len(kept[name])]
+    return sampled.without_copies(names)
 
 
-def _fit(
-    dataset: Dataset,
-    families: dict[str, Family],
-    options: Options,
-    workers: Workers,
-    progress: bool | None,
-) -> FitResult:
-    facts = profile(dataset.table, workers)
-    checks.refuse_flaws(dataset, facts)
-    kept = informative_columns(facts)
-    fitted_options = guided(options, dataset, kept, facts.n)
-    problem = pose(dataset.table, facts, kept, families, fitted_options, workers)
-    hints = checks.hints((problem.sample or problem).table.whole)
-    for hint in hints:
-        warnings.warn(hint, stacklevel=3)
-    outcome, winner = _search(problem, progress)
-    model = publish(problem, winner, dataset, kept, families)
-    for candidate in (*outcome.runs, *outcome.candidates):
-        candidate.forget()
-    answers, left_out = assign_rows(model, problem, dataset, kept), notes.set_aside(dataset, facts)
-    remarks = hints + notes.on_data(dataset, facts, left_out, model)
-    remarks += notes.on_search(problem, outcome, winner)
-    return FitResult(model, *answers, left_out, remarks, dataset, options, outcome, winner)
-
-
-def _search(problem: Problem, progress: bool | None) -> tuple[Outcome, Candidate]:
+def _search(problem: Problem, sampled: Sampled, progress: bool | None) -> tuple[Search, Outcome]:
     with progress_bar(progress, desc="Fitting", unit=" rounds") as bar:
 
         def report(n_clusters: int) -> None:
@@ -207,10 +218,8 @@ def _search(problem: Problem, progress: bool | None) -> tuple[Outcome, Candidate
             bar.set_postfix_str(f"K = {n_clusters}", refresh=False)
             bar.update()
 
-        problem.on_run = (problem.sample or problem).on_run = report
-        outcome = search(problem)
-    problem.release()
-    winner = best_of(outcome.candidates)
-    if winner.collapsed:
-        raise ValueError(notes.why_all_collapsed(problem.options, outcome))
-    return outcome, winner
+        search, outcome = choose(dataclasses.replace(problem, on_run=report), sampled)
+    search.problem.release()
+    if outcome.winner.is_rejected:
+        raise ValueError(notes.why_all_rejected(problem.options, outcome))
+    return search, outcome

@@ -1,23 +1,25 @@
-"""What `bgmm.fit` returns."""
+"""What `bgmm.fit` returns. Each answer's module loads on first use, to keep a fit light."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from bgmm.analysis.questions import Questions
-from bgmm.arrays import Array
-from bgmm.data.dataset import Dataset
-from bgmm.model.mixture import Mixture
-from bgmm.options import Options
-from bgmm.search.candidate import Candidate, Outcome
+from bgmm.diagnostics.fitted import Fitted
+
+if TYPE_CHECKING:
+    from bgmm.diagnostics.classes import Agreement
+    from bgmm.diagnostics.intervals import Intervals
+    from bgmm.diagnostics.likelihood_ratio import LikelihoodRatioTest
+    from bgmm.diagnostics.stability import Stability
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FitResult(Questions):
+class FitResult(Fitted):
     """The chosen model, each row's cluster, and the evidence for the choice.
+
+    The methods that refit take `random_state`, `n_jobs` and `progress` as `bgmm.fit` does.
 
     Attributes
     ----------
@@ -34,71 +36,9 @@ class FitResult(Questions):
     options : Options
     """
 
-    model: Mixture
-    labels: pd.Series
-    responsibilities: pd.DataFrame
-    set_aside: pd.DataFrame
-    notes: list[str]
-    dataset: Dataset
-    options: Options
-    _outcome: Outcome
-    _winner: Candidate
-
-    @property
-    def n_components(self) -> int:
-        """The chosen K, which does not count the noise component."""
-        return self.model.n_components
-
-    @property
-    def n(self) -> float:
-        """The n of the criteria: the total weight of the rows that have data."""
-        return self._winner.n
-
-    @property
-    def log_likelihood(self) -> float:
-        """The total over rows, in the data's own units and without the prior."""
-        return self._winner.log_likelihood
-
-    @property
-    def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self._winner.n_parameters
-
-    @property
-    def converged(self) -> bool:
-        """Whether the winning run met a tolerance."""
-        return self._winner.converged
-
-    @property
-    def stop_reason(self) -> str:
-        """Why the winning run ended: "tolerance", "responsibilities", "max_iter" or "cycle"."""
-        return self._winner.reason.name.lower()
-
-    @property
-    def n_iter(self) -> int:
-        """The passes in the winning run's last stage."""
-        return self._winner.n_iter
-
-    @property
-    def trace(self) -> Array:
-        """The objective after each accepted step of the winning run's last stage."""
-        return np.asarray(self._winner.trace)
-
-    @functools.cached_property
-    def criteria(self) -> pd.DataFrame:
-        """A row for each K and structure tried, with NaN for the criteria of a collapsed one."""
-        candidates = self._outcome.candidates
-        table = pd.DataFrame(map(_row, candidates)).drop(columns="n_rows")
-        return table.assign(chosen=[candidate is self._winner for candidate in candidates])
-
-    @functools.cached_property
-    def starts(self) -> pd.DataFrame:
-        """A row for each run of the search, with the start that it came from."""
-        return pd.DataFrame(map(_row, self._outcome.runs))
-
     def summary(self) -> str:
         """Return the result as readable text."""
-        from bgmm.summary import summarise
+        from bgmm.diagnostics.summary import summarise
 
         return summarise(self).as_text()
 
@@ -106,23 +46,251 @@ class FitResult(Questions):
         return self.summary()
 
     def _repr_html_(self) -> str:
+        from bgmm.diagnostics.summary import summarise
         from bgmm.report.rendering import render
-        from bgmm.summary import summarise
 
         return render("summary.html", summary=summarise(self))
 
+    @functools.cached_property
+    def uncertainty(self) -> pd.Series:
+        """Each row's chance (n,) of being in the wrong cluster; lazy if the labels are.
 
-def _row(candidate: Candidate) -> dict[str, Any]:
-    scores = {"log_likelihood": candidate.log_likelihood, **candidate.criteria}
-    scores = dict.fromkeys(scores, np.nan) if candidate.collapsed else scores
-    return {
-        "n_components": candidate.n_clusters,
-        **candidate.structure._asdict(),
-        "log_likelihood": scores.pop("log_likelihood"),
-        "n_parameters": candidate.n_parameters,
-        **scores,
-        "status": "converged" if candidate.converged else candidate.reason.name.lower(),
-        "start": candidate.start,
-        "n_iter": candidate.n_iter,
-        "n_rows": candidate.n,
-    }
+        It allows for the parameters having been estimated from the same rows.
+        """
+        from bgmm.diagnostics.uncertainty import uncertainty
+
+        return uncertainty(self)
+
+    def labels_at(self, k: int) -> pd.Series:
+        """Return the labels (n,) at a coarser or a finer resolution, by row id.
+
+        `k` goes from 1 to the largest K that was searched. The levels nest.
+        """
+        from bgmm.diagnostics.levels import labels_at
+
+        return labels_at(self, k)
+
+    def gaps(self) -> pd.DataFrame:
+        """Say of each pair of clusters whether a gap separates them.
+
+        Returns
+        -------
+        DataFrame
+            The `first` and `second` cluster, the `valley` (the lowest density between them, over
+            the lower of their peaks) and whether that makes a `gap`.
+        """
+        from bgmm.diagnostics.separation import gaps
+
+        return gaps(self)
+
+    def markers(self, n: int = 20) -> pd.DataFrame:
+        """List each cluster's n best features against the rest.
+
+        Returns
+        -------
+        DataFrame
+            `cluster`, `block`, `feature`, the `difference` of the means in the data's units, and the
+            `auc`: the chance that a row of the cluster has a higher value than another row.
+        """
+        from bgmm.diagnostics.markers import markers
+
+        return markers(self, n)
+
+    def associations(self, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
+        """Measure how strongly each column of an annotation table, by row id, goes with the clusters."""
+        from bgmm.diagnostics.associations import associations
+
+        return associations(self, table)
+
+    def criterion_choices(self) -> pd.DataFrame:
+        """Say which K each criterion prefers among the candidates that were fitted.
+
+        Returns
+        -------
+        DataFrame
+            By criterion: its `n_components`, `value` and `structure`, the `runner_up` K, the `gap`
+            to it, and whether the choice is `at_limit`, the largest K tried.
+        """
+        from bgmm.diagnostics.choice import criterion_choices
+
+        return criterion_choices(self.criteria)
+
+    def likelihood_ratio_test(
+        self,
+        n_components: int | None = None,
+        n_simulations: int = 199,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> "LikelihoodRatioTest":
+        """Test K clusters, by default the chosen K, against K + 1 by a parametric bootstrap."""
+        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
+
+        effort = Effort.checked("n_simulations", n_simulations, random_state, n_jobs, progress)
+        self.computed["test"] = likelihood_ratio_test(self, n_components, effort)
+        return self.computed["test"]
+
+    def intervals(
+        self,
+        n_resamples: int = 999,
+        *,
+        level: float = 0.95,
+        features: Iterable[Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> "Intervals":
+        """Bootstrap intervals for the weights, and the parameters of all or some `features`."""
+        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.intervals import intervals
+
+        effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
+        self.computed["intervals"] = intervals(self, effort, level, features)
+        return self.computed["intervals"]
+
+    def stability(
+        self,
+        n_resamples: int = 100,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> "Stability":
+        """Measure how well each cluster is found again in bootstrap resamples."""
+        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.stability import stability
+
+        effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
+        self.computed["stability"] = stability(self, effort)
+        return self.computed["stability"]
+
+    def stability_by_k(
+        self,
+        n_components: Iterable[int] | None = None,
+        n_resamples: int = 30,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Measure the stability at several K: by default, from 2 to the largest that was searched."""
+        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.stability import stability_by_k
+
+        effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
+        self.computed["stability_by_k"] = stability_by_k(self, n_components, effort)
+        return self.computed["stability_by_k"]
+
+    def rank_features(self) -> pd.DataFrame:
+        """Rank the features by how much they differ between the clusters.
+
+        Returns
+        -------
+        DataFrame
+            By rank: `block`, `feature`, `effect_size` (the share of its variance that lies between
+            clusters), the clusters with the `highest` and `lowest` mean, the `difference` of those
+            means, and whether the model `selected` it for parameters that vary by cluster.
+        """
+        from bgmm.diagnostics.features import rank_features
+
+        return rank_features(self.diagnostic_rows)
+
+    def profiles(self) -> pd.DataFrame:
+        """Tabulate the clusters, with a row for each `cluster`, `block` and `feature`.
+
+        Returns
+        -------
+        DataFrame
+            The `observed_mean` and its `z_score` among all rows, then the model's `mean` and
+            `variance` (Gaussian) or `mean`, `precision`, `alpha`, `beta`, `p_zero` and `p_one`.
+        """
+        from bgmm.diagnostics.features import profiles
+
+        return profiles(self.diagnostic_rows)
+
+    def block_shares(self) -> pd.DataFrame:
+        """Say how much each block does to separate the clusters.
+
+        Returns
+        -------
+        DataFrame
+            By block: `n_features`, `n_selected`, `separation` (the mean log-likelihood ratio of a
+            row's cluster to another), its `share` of the total, and `agreement_alone`, the share
+            of rows that this block alone puts in the same cluster.
+        """
+        from bgmm.diagnostics.shares import block_shares
+
+        return block_shares(self.diagnostic_rows)
+
+    def goodness_of_fit(self) -> pd.DataFrame:
+        """Compare each feature's distribution with the fitted one, worst first.
+
+        Returns
+        -------
+        DataFrame
+            `block`, `feature`, `n_observed`, the Kolmogorov `distance`, and whether it is `poor`,
+            that is above a `limit` that depends on the number of cells.
+        """
+        from bgmm.diagnostics.goodness import goodness_of_fit
+
+        return goodness_of_fit(self.diagnostic_rows)
+
+    def residual_correlation(self) -> pd.DataFrame:
+        """Measure the correlation that is left within the clusters.
+
+        Returns
+        -------
+        DataFrame
+            For each pair of blocks: `n_pairs` of features, their `typical` correlation (the root
+            mean square beyond chance), the `strongest` and its features, whether it is `modelled`,
+            and whether it `may_inflate_k`.
+        """
+        from bgmm.diagnostics.correlation import residual_correlation
+
+        return residual_correlation(self)
+
+    def agreement(self, classes: Any) -> "Agreement":
+        """Compare the clusters with known classes: a Series or dict by id, or an array (n,)."""
+        from bgmm.diagnostics.classes import agreement
+
+        return agreement(self, classes)
+
+    def plot(self, kind: str, *features: Any, **options: Any) -> Any:
+        """Draw `bgmm.plots.<kind>` of this result, and return the axes."""
+        from bgmm import plots
+
+        if kind not in plots.__all__:
+            raise ValueError(f"kind must be one of {', '.join(plots.__all__)}, not {kind!r}")
+        return getattr(plots, kind)(self, *features, **options)
+
+    def methods(self) -> str:
+        """Return a paragraph for a paper, with the model, settings, versions and references."""
+        from bgmm.report.methods import methods
+
+        return methods(self).as_text()
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        classes: Any = None,
+        annotations: pd.DataFrame | None = None,
+        bootstrap: bool = False,
+    ) -> None:
+        """Write one self-contained HTML page of tables and plots.
+
+        Parameters
+        ----------
+        path : str or path
+        classes : Series, dict or array-like of shape (n,), optional
+            Known classes to compare the clusters with.
+        annotations : DataFrame, optional
+            By row id. Its columns are drawn over the heat map and compared with the clusters.
+        bootstrap : bool
+            Whether to compute the intervals, stability and test that are not yet in `computed`.
+        """
+        from bgmm.report.page import write_report
+
+        write_report(self, path, classes, annotations, bootstrap)

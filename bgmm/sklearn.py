@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bgmm.arrays import Array
 from bgmm.fitting import fit
+from bgmm.support.arrays import Array
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from bgmm.workers import usable_cores
+from bgmm.support.workers import usable_cores
 from experiments.scenarios import Scenario, load_scenarios
 
 MAX_REPS = 1_000_000

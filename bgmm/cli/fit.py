@@ -11,9 +11,9 @@ from bgmm.cli.folder import ASSIGNMENTS, MODEL, check_folder, write_assignments
 from bgmm.cli.per_row import read_labels, read_weights
 from bgmm.cli.wording import in_flags, listed
 from bgmm.fitting import fit
-from bgmm.io.model_file import load
 from bgmm.io.output import atomic_folder, write_csv
-from bgmm.options import STARTS
+from bgmm.methods import STARTS
+from bgmm.model.mixture import load
 from bgmm.result import FitResult
 
 _CRITERIA, _SUMMARY, _REPORT = "criteria.csv", "summary.txt", "report.html"

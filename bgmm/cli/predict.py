@@ -10,9 +10,10 @@ from bgmm.cli.arguments import for_block
 from bgmm.cli.blocks import BlockFile, read_files
 from bgmm.cli.folder import ASSIGNMENTS, check_folder, write_assignments
 from bgmm.cli.wording import listed
-from bgmm.io.model_file import load
 from bgmm.io.output import atomic_folder
 from bgmm.model import prediction
+from bgmm.model.answers import LABELS, RESPONSIBILITIES
+from bgmm.model.mixture import load
 from bgmm.model.schema import Schema
 
 
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> str:
             raise ValueError(f"the model was fitted without --{file.block}. Leave that file out.")
         _prepare(file, model.schemas[file.block], arguments)
     dataset = prediction.read_new_data(model, {file.block: file.table for file in files})
-    answers = [prediction.LABELS, prediction.RESPONSIBILITIES]
+    answers = [LABELS, RESPONSIBILITIES]
     labels, responsibilities = prediction.evaluate(model, dataset, answers)
     with atomic_folder(arguments.out) as drafts:
         write_assignments(drafts, labels, responsibilities)

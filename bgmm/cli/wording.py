@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bgmm.cli.arguments import FILE_OPTIONS, FIT_OPTIONS, flag_for
-from bgmm.phrases import first_few
+from bgmm.support.phrases import first_few
 
 _Replacement = str | Callable[[re.Match[str]], str]
 _Rules = dict[str, _Replacement]

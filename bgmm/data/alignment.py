@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.arrays import Array
 from bgmm.data.blocks import Block, computed, is_lazy, label
+from bgmm.support.arrays import Array
 
 
 def align(blocks: Sequence[Block]) -> tuple[list[Block], pd.Index | None]:
@@ -105,7 +105,7 @@ def _reindexed(block: Block, ids: pd.Index) -> Block:
     if own.equals(ids):
         return block
     if is_lazy(block.values):
-        from bgmm.distributed.blocks import reordered
+        from bgmm.data.distributed.blocks import reordered
 
         return block._replace(values=reordered(block.values, own.get_indexer(ids)))
     values = np.full((len(ids), block.values.shape[1]), np.nan, np.result_type(block.values, "f4"))

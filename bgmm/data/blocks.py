@@ -1,14 +1,14 @@
 """One block as users give it, turned into a numeric matrix with its row and column names."""
 
 import math
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bgmm import limits
-from bgmm.arrays import Array
+from bgmm.families.catalog import title
+from bgmm.support import limits
+from bgmm.support.arrays import Array
 
 
 class Block(NamedTuple):
@@ -30,11 +30,6 @@ class Block(NamedTuple):
         return title(self.name)
 
 
-def title(name: str) -> str:
-    """Return how messages name a block."""
-    return f"the {name.capitalize() if name in ('gaussian', 'beta') else repr(name)} block"
-
-
 def label(names: pd.Index | None, position: int) -> str:
     """Return how messages name a row or a column."""
     return str(position) if names is None else repr(names[[position]].tolist()[0])
@@ -48,36 +43,6 @@ def is_lazy(data: Any) -> bool:
 def computed(data: Any) -> Any:
     """Fetch a Dask collection or `LazyIds`, and return anything else as it is."""
     return data.compute() if callable(getattr(type(data), "compute", None)) else data
-
-
-def as_block(name: str, data: Any) -> Block:
-    """Accept a DataFrame, a Series, an AnnData object, or a dense or sparse array; or Dask's."""
-    if isinstance(data, str | os.PathLike):
-        raise TypeError(f"{title(name)} is a path; read it first with bgmm.read_table(path)")
-    if is_lazy(data):
-        from bgmm.distributed.blocks import lazy_block
-
-        block = lazy_block(name, data)
-    elif hasattr(data, "obs_names"):
-        block = _from_anndata(name, data)
-    elif isinstance(data, pd.Series | pd.DataFrame):
-        frame = pd.DataFrame(data)
-        unnamed = isinstance(data, pd.Series) and data.name is None
-        block = Block(name, numbers(name, frame), frame.index, None if unnamed else frame.columns)
-    else:
-        block = Block(name, matrix(name, data))
-    _check_shape(block)
-    return block
-
-
-def _from_anndata(name: str, data: Any) -> Block:
-    if hasattr(data, "mod"):
-        example = f"mdata[{next(iter(data.mod), 'rna')!r}]"
-        raise TypeError(f"{title(name)} is a whole MuData; pass one modality, such as {example}")
-    if data.X is None:
-        raise ValueError(f"{title(name)} has no X; pass a layer with adata.to_df(layer=...)")
-    values = data.X.to_memory() if hasattr(data.X, "to_memory") else data.X
-    return as_block(name, values)._replace(ids=data.obs_names, columns=data.var_names)
 
 
 def matrix(name: str, data: Any) -> Array:
@@ -134,17 +99,3 @@ def _parse(name: str, frame: pd.DataFrame, j: int) -> Array:
     if column.dtype.kind not in "biuf":
         raise ValueError(f"{place} holds {column.dtype} values, not real numbers; drop it")
     return column.to_numpy(dtype=float, na_value=np.nan)
-
-
-def _check_shape(block: Block) -> None:
-    """Refuse an empty block, and repeated names. Lazy ids may repeat until they are matched."""
-    if 0 in block.values.shape:
-        raise ValueError(f"{block.title} is empty: its shape is {block.values.shape}")
-    for kind, names in (("row id", block.ids), ("column name", block.columns)):
-        if isinstance(names, pd.Index) and not names.is_unique:
-            repeats = np.flatnonzero(names.duplicated())
-            raise ValueError(
-                f"{block.title} has a duplicate {kind}, {label(names, repeats[0])} "
-                f"({len(repeats)} in all). Average or rename the duplicates; if the table is "
-                "transposed, pass table.T"
-            )

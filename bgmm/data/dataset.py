@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.arrays import Array
 from bgmm.data.alignment import align, per_row
-from bgmm.data.blocks import Block, as_block, computed, is_lazy, label
+from bgmm.data.blocks import Block, computed, is_lazy, label
+from bgmm.data.reading import as_block
 from bgmm.data.table import Table
-from bgmm.engine.packing import Chunk
-from bgmm.kernels.sweep import FREE
+from bgmm.em.chunk import Chunk
+from bgmm.families.protocol import BlockFamily
+from bgmm.kernels.sweep import UNKNOWN
+from bgmm.support.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Dataset:
     Attributes
     ----------
     table : Table
+    families : dict of BlockFamily
     ids : Index or None
         Row ids, if any block had them. Those of a Dask DataFrame are `LazyIds`.
     columns : dict of Index or None
@@ -33,6 +36,7 @@ class Dataset:
     """
 
     table: Table
+    families: dict[str, BlockFamily]
     ids: pd.Index | None
     columns: dict[str, pd.Index | None]
     sizes: dict[str, int]
@@ -55,39 +59,47 @@ class Dataset:
         return pd.DataFrame(values, self.index, self.names(block), copy=False)
 
 
-def read_blocks(data: Mapping[str, Any]) -> list[Block]:
-    """Convert the blocks that are not None."""
-    blocks = [as_block(name, own) for name, own in data.items() if own is not None]
-    if not blocks:
+def read_blocks(
+    tables: Mapping[str, tuple[BlockFamily, Any]],
+) -> tuple[list[Block], dict[str, BlockFamily]]:
+    """Have each family turn its table into numbers. Also return the families as they then are."""
+    if not tables:
         raise ValueError("no data: pass a Gaussian block, a Beta block or both")
-    return blocks
+    read = {name: family.read(table) for name, (family, table) in tables.items()}
+    blocks = [as_block(name, table) for name, (_, table) in read.items()]
+    return blocks, {name: family for name, (family, _) in read.items()}
 
 
-def assemble(blocks: list[Block], sample_weight: Any = None, known_labels: Any = None) -> Dataset:
+def assemble(
+    blocks: list[Block],
+    families: dict[str, BlockFamily],
+    sample_weight: Any = None,
+    known_labels: Any = None,
+) -> Dataset:
     """Align blocks and attach the per-row options."""
     aligned, ids = align(blocks)
     n_rows = len(aligned[0].values)
     weights = None if sample_weight is None else _weights(sample_weight, ids, n_rows)
-    pins, names = None, list[Any]()
+    known, names = None, list[Any]()
     if known_labels is not None:
-        pins, names = encode_labels("known_labels", known_labels, ids, n_rows)
+        known, names = encode_labels("known_labels", known_labels, ids, n_rows)
     values = {block.name: block.values for block in aligned}
     kept = {block.name: block.kept for block in aligned if block.kept is not None}
-    table = _table(Chunk(values, weights, pins if names else None, kept=kept or None))
+    table = _table(Chunk(values, weights, known if names else None, kept=kept or None))
     columns = {block.name: block.columns for block in blocks}
-    return Dataset(table, ids, columns, {b.name: len(b.values) for b in blocks}, names)
+    return Dataset(table, families, ids, columns, {b.name: len(b.values) for b in blocks}, names)
 
 
 def _table(whole: Chunk) -> Table:
     if not any(map(is_lazy, whole.blocks.values())):
         return Table(whole)
-    from bgmm.distributed.table import DaskTable
+    from bgmm.data.distributed.table import DaskTable
 
     return DaskTable(whole)
 
 
 def encode_labels(name: str, labels: Any, ids: pd.Index | None, n_rows: int) -> tuple[Array, list]:
-    """Number labels in sorted order, and return the names. None, NaN and -1 become `FREE`."""
+    """Number labels in sorted order, and return the names. None, NaN and -1 become `UNKNOWN`."""
     values = pd.Series(per_row(name, labels, ids, n_rows))
     codes, found = pd.factorize(values.mask(values.isin([-1])))
     if not all(map(pd.api.types.is_scalar, found)):
@@ -97,7 +109,7 @@ def encode_labels(name: str, labels: Any, ids: pd.Index | None, n_rows: int) -> 
     names = [int(n) if isinstance(n, float) and n.is_integer() else n for n in found.tolist()]
     names = [n.item() if isinstance(n, np.generic) else n for n in names]
     order = sorted(range(len(names)), key=lambda at: (isinstance(names[at], str), names[at]))
-    ranks = np.append(np.argsort(order), FREE).astype(int)
+    ranks = np.append(np.argsort(order), UNKNOWN).astype(int)
     return ranks[codes], [names[at] for at in order]
 
 

@@ -1,31 +1,17 @@
 """Facts about every column that add up across chunks, so that no one needs to hold all rows."""
 
+import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.arrays import Array, Flags
 from bgmm.data.table import Table
-from bgmm.engine.packing import Chunk
-from bgmm.workers import Workers
-
-LARGEST = 1e60  # beyond it, the square of a standardised value could overflow
-
-
-class Columns(NamedTuple):
-    """One block's columns; fields are (p,) unless noted. Ranges skip rows of weight 0."""
-
-    low: Array
-    high: Array
-    observed: Array  # total weight of the cells that are not missing
-    missing: Array  # whether any cell is
-    at_ends: Array  # (p, 2): total weight of the exact 0s and 1s of a Beta block
-    touches_ends: Array  # (p, 2): whether there are any
-
-    @property
-    def varies(self) -> Array:
-        """Which columns are neither empty nor constant."""
-        return self.high > self.low + 1 / LARGEST
+from bgmm.em.chunk import Chunk
+from bgmm.families.protocol import BlockFamily
+from bgmm.families.summary import Columns
+from bgmm.support.arrays import Array, Flags
+from bgmm.support.workers import Workers
 
 
 class Flaw(NamedTuple):
@@ -45,21 +31,20 @@ class Profile(NamedTuple):
     n_empty: int  # rows that have none
 
 
-def profile(table: Table, workers: Workers) -> Profile:
+def profile(table: Table, families: Mapping[str, BlockFamily], workers: Workers) -> Profile:
     """Profile a whole table."""
-    return table.reduce(profile_chunk, _merge, workers)
+    return table.reduce(functools.partial(_profile_chunk, families), _merge, workers)
 
 
-def profile_chunk(chunk: Chunk) -> Profile:
-    """Profile some rows."""
+def _profile_chunk(families: Mapping[str, BlockFamily], chunk: Chunk) -> Profile:
     weights = chunk.row_weights
     columns, flaws, empty = {}, {}, np.ones(chunk.n_rows, bool)
-    for name in chunk.blocks:
-        cells = chunk.cells(name)
-        gaps = np.isnan(cells)
-        columns[name] = _columns(cells, gaps, weights, bounded=name == "beta")
-        empty &= gaps.all(axis=1) if columns[name].missing.all() else False
-        if flaw := first_flaw(name, cells, chunk.offset):
+    for name, family in families.items():
+        cells, (lowest, highest) = chunk.cells(name), family.bounds
+        columns[name] = found = _columns(cells, weights, family)
+        empty &= np.isnan(cells).all(axis=1) if found.missing.all() else False
+        in_doubt = not weights.all() or (found.low < lowest).any() or (found.high > highest).any()
+        if in_doubt and (flaw := first_flaw(family, cells, chunk.offset)):
             flaws[name] = flaw
     return Profile(columns, flaws, float(weights[~empty].sum()), int(empty.sum()))
 
@@ -75,9 +60,9 @@ def informative_columns(profile: Profile) -> dict[str, Array]:
     return kept
 
 
-def first_flaw(name: str, cells: Array, offset: int = 0) -> Flaw | None:
-    """Find the first cell (n, p) that is outside its block's range."""
-    low, high = (0.0, 1.0) if name == "beta" else (-LARGEST, LARGEST)
+def first_flaw(family: BlockFamily, cells: Array, offset: int = 0) -> Flaw | None:
+    """Find the first cell (n, p) that is outside its family's bounds."""
+    low, high = family.bounds
     bad = (cells < low) | (cells > high)
     if not bad.any():
         return None
@@ -85,14 +70,15 @@ def first_flaw(name: str, cells: Array, offset: int = 0) -> Flaw | None:
     return Flaw(offset + int(row), int(column), float(cells[row, column]))
 
 
-def _columns(cells: Array, gaps: Array, weights: Array, bounded: bool) -> Columns:
+def _columns(cells: Array, weights: Array, family: BlockFamily) -> Columns:
     counted = cells if weights.all() else cells[weights > 0]
     low = np.fmin.reduce(counted, axis=0, initial=np.inf)
     high = np.fmax.reduce(counted, axis=0, initial=-np.inf)
-    missing, lost = _occurrences(gaps, weights)
+    missing, lost = _occurrences(np.isnan(cells), weights)
     touches, at_ends = np.zeros((len(low), 2), bool), np.zeros((len(low), 2))
-    for end in (0, 1) if bounded else ():
-        touches[:, end], at_ends[:, end] = _occurrences(cells == end, weights)
+    for end, bound in enumerate(family.bounds if family.has_ends else ()):
+        if counted is not cells or bound in (low.min(), high.max()):
+            touches[:, end], at_ends[:, end] = _occurrences(cells == bound, weights)
     return Columns(low, high, weights.sum() - lost, missing, at_ends, touches)
 
 

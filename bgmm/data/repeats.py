@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.arrays import Array
-from bgmm.engine.packing import Chunk
+from bgmm.em.chunk import Chunk
+from bgmm.support.arrays import Array
 
-_CROWD, _COMPANY = 0.1, 12  # one row with this share of the weight, among this many, is a group
+_COMMON, _FEWEST_DISTINCT = (
+    0.1,
+    12,
+)  # one row with this share of the weight, among this many, is a group
 _SURVEYED = 20_000  # rows, at most, that copies expand to
 _COLUMNS_SEEN = 20
 
@@ -21,23 +24,25 @@ class Repeats(NamedTuple):
         The position of the first copy of each, ascending. Rows of weight 0 are left out.
     copies : ndarray of shape (m,)
         Each one's total weight.
-    echo : float
-        How many times over the table tells the same story: 1 unless rows repeat in continuous
-        columns, where independent rows never would.
+    are_copies : bool
+        Whether rows repeat in continuous columns, where independent rows never would.
     """
 
     firsts: Array
     copies: Array
-    echo: float
+    are_copies: bool
 
     @property
-    def has_crowd(self) -> bool:
+    def has_common_row(self) -> bool:
         """Whether one row, such as all zeros, is so common as to be a group and no accident."""
-        return len(self.copies) >= _COMPANY and self.copies.max() >= _CROWD * self.copies.sum()
+        return (
+            len(self.copies) >= _FEWEST_DISTINCT
+            and self.copies.max() >= _COMMON * self.copies.sum()
+        )
 
     def to_survey(self) -> Array:
-        """Return the rows to survey: each once, but a crowd in full, so that it shows as spikes."""
-        if not self.has_crowd:
+        """Return the rows to survey: each once, but a common one in full, so that it shows as spikes."""
+        if not self.has_common_row:
             return self.firsts
         copies = self.copies * min(1, _SURVEYED / self.copies.sum())
         return self.firsts.repeat(np.ceil(copies).astype(int))
@@ -49,22 +54,29 @@ def find_repeats(chunk: Chunk) -> Repeats:
     counted = np.flatnonzero(weights)
     if not len(counted):
         raise ValueError("almost every row is empty or has weight 0; leave those rows out")
-    _, firsts, groups = np.unique(_keys(chunk)[counted], return_index=True, return_inverse=True)
+    keys = _keys(chunk, slice(_COLUMNS_SEEN))[counted]  # mostly enough to tell all rows apart
+    if len(np.unique(keys)) < len(keys):
+        keys = _keys(chunk, slice(None))[counted]
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     order = firsts.argsort()
-    found = Repeats(counted[firsts[order]], np.bincount(groups, weights[counted])[order], 1.0)
-    if found.copies.max() <= 1 or found.has_crowd or not _is_continuous(chunk.take(found.firsts)):
+    found = Repeats(counted[firsts[order]], np.bincount(groups, weights[counted])[order], False)
+    if (
+        found.copies.max() <= 1
+        or found.has_common_row
+        or not _is_continuous(chunk.take(found.firsts))
+    ):
         return found
-    return found._replace(echo=max(1.0, found.copies @ found.copies / found.copies.sum()))
+    return found._replace(are_copies=True)
 
 
-def _keys(chunk: Chunk) -> Array:
-    """Return a hash of each row."""
-    width = sum(block.shape[1] for block in chunk.blocks.values())
+def _keys(chunk: Chunk, columns: slice) -> Array:
+    """Return a hash of each row's cells in some columns of every block."""
+    width = sum(len(range(chunk.width(name))[columns]) for name in chunk.blocks)
     mixers = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
     keys, step = np.zeros(chunk.n_rows, np.uint64), max(1, 2**20 // width)
     for first in range(0, chunk.n_rows, step):
         rows = slice(first, first + step)
-        cells = np.hstack([chunk.cells(name, rows) for name in chunk.blocks])
+        cells = np.hstack([chunk.take(rows).columns(name, columns) for name in chunk.blocks])
         bits = np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)  # one NaN, one zero
         bits = (bits ^ (bits >> 32)) * mixers[: cells.shape[1]]
         keys[rows] = (bits ^ (bits >> 29)).sum(axis=1, dtype=np.uint64)
@@ -73,7 +85,7 @@ def _keys(chunk: Chunk) -> Array:
 
 def _is_continuous(distinct: Chunk) -> bool:
     """Say whether there are far more possible rows than rows, so that none repeats by chance."""
-    cells = np.hstack([distinct.cells(name)[:, :_COLUMNS_SEEN] for name in distinct.blocks])
+    cells = np.hstack([distinct.columns(name, slice(_COLUMNS_SEEN)) for name in distinct.blocks])
     ordered = np.sort(cells, axis=0)
     levels = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
     return bool(np.log(levels).sum() > 2.5 * np.log(distinct.n_rows))

@@ -6,13 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from bgmm import limits
-from bgmm.arrays import Array
-from bgmm.engine.packing import Chunk
-from bgmm.engine.product import Product
-from bgmm.engine.rows import Rows
+from bgmm.em.chunk import Chunk
+from bgmm.em.product import Product
+from bgmm.em.rows import Rows
 from bgmm.kernels.simd import LANES
-from bgmm.workers import Workers
+from bgmm.support import limits
+from bgmm.support.arrays import Array
+from bgmm.support.workers import Workers
 
 Answer = TypeVar("Answer")
 
@@ -75,7 +75,7 @@ class Table:
 
     def _describe(self, whole: Chunk) -> None:
         self.whole, self.n_rows = whole, whole.n_rows
-        self.weights, self.pins = whole.weights, whole.pins
+        self.weights, self.known = whole.weights, whole.known
         self.widths = {name: block.shape[-1] for name, block in whole.blocks.items()}
 
 
@@ -86,7 +86,7 @@ def weights_of_filled(chunk: Chunk) -> Array:
 
 
 def _chunk_length(n_rows: int, width: int) -> int:
-    # Each chunk returns its own totals, so wide ones still need many rows to be worth that.
+    # Each chunk returns its own stats, so wide ones still need many rows to be worth that.
     width = max(width, 1)
     length = max(_CHUNK_CELLS // width, min(max(256, n_rows // 8), 4096))
     n_chunks = -(-n_rows // max(1, min(length, _MAX_CHUNK_CELLS // width)))

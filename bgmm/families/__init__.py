@@ -1,1 +1,1 @@
-"""Distributions for independent columns: only their mathematics, with no data and no loop."""
+"""The distributions of blocks. Only this package knows one family from another."""

@@ -7,11 +7,11 @@ precision, and its Hessian is an arrow, which Newton's step solves by eliminatio
 
 import numpy as np
 
-from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
 from bgmm.kernels.special import exp, log_gamma, maximum, minimum, polygammas
 from bgmm.kernels.tiles import place
+from bgmm.support.arrays import Array
 
 _MAX_STEPS = 100
 _SETTLED = 1e-4  # convergence is quadratic, so a relative step this small leaves about its square

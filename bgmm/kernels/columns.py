@@ -1,24 +1,24 @@
-"""Between a pass's totals and the per-column arrays that independent families work on."""
+"""Between a pass's stats and the per-column arrays that independent families work on."""
 
 import numpy as np
 
-from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
+from bgmm.support.arrays import Array
 
 _EMPTY = 1e-10  # an expected count below this says nothing about a cluster
 
 
 @helper
-def _pooled_mean(totals: Array, n_clusters: int, statistic: int, counter: int) -> float:
+def _pooled_mean(stats: Array, n_clusters: int, statistic: int, counter: int) -> float:
     total, count = 0.0, _EMPTY
     for k in range(n_clusters):
-        total += totals[k, statistic]
-        count += totals[k, counter]
+        total += stats[k, statistic]
+        count += stats[k, counter]
     return total / count
 
 
 @kernel
-def read_moments(totals: Array, first: int, counters: Array, counts: Array, means: Array) -> None:
+def read_moments(stats: Array, first: int, counters: Array, counts: Array, means: Array) -> None:
     """Fill counts (B, K, p) and means (S, B, K, p) from the S * p statistics that start at `first`.
 
     `counters` (p,) names the statistic that counts each column's observed cells. A cluster that
@@ -28,15 +28,15 @@ def read_moments(totals: Array, first: int, counters: Array, counts: Array, mean
     for fit in range(n_fits):
         for k in range(n_clusters):
             for j in range(width):
-                counts[fit, k, j] = max(totals[fit, k, counters[j]], _EMPTY)
+                counts[fit, k, j] = max(stats[fit, k, counters[j]], _EMPTY)
             for s in range(n_statistics):
-                sums = totals[fit, k, first + s * width :]
+                sums = stats[fit, k, first + s * width :]
                 for j in range(width):
                     if counts[fit, k, j] > _EMPTY:
                         means[s, fit, k, j] = sums[j] / counts[fit, k, j]
                     else:
                         at = first + s * width + j
-                        means[s, fit, k, j] = _pooled_mean(totals[fit], n_clusters, at, counters[j])
+                        means[s, fit, k, j] = _pooled_mean(stats[fit], n_clusters, at, counters[j])
 
 
 @kernel

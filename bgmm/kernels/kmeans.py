@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
 from bgmm.kernels.special import minimum
 from bgmm.kernels.tiles import TILE, accumulate, harden, place, score
+from bgmm.support.arrays import Array
 
 
 @helper
@@ -88,6 +88,7 @@ def kmeans(
     weights: Array,
     pairs: Array,
     samples: Array,
+    weightings: Array,
     seeds: Array,
     n_draws: int,
     max_moves: int,
@@ -98,15 +99,15 @@ def kmeans(
 ) -> None:
     """Seed centres, assign rows, and move the centres until no row changes cluster.
 
-    `values`, `weights`, `samples` and `scratch` are as in `sweep`; `pairs` lists the ones and the
-    leading columns to use. `work` is (2, K, len(pairs)), and `labels` (B, rows) gets the result.
+    `values`, `weights`, `samples` and `scratch` are as in `sweep`, but `weightings` picks the
+    weights. `pairs` lists the ones and the leading columns to use. `work` is (2, K, len(pairs)), and `labels` (B, rows) gets the result.
     Each centre is the best of `n_draws` rows drawn as in k-means++; with 0 it is any row.
     `merits` (B,) gets a constant less half the sum of squares.
     """
     sums, coefficients = work[0], work[1]
     for fit in range(len(seeds)):
         strips = values[min(samples[fit], len(values) - 1)]
-        row_weights, own = weights[min(samples[fit], len(weights) - 1)], labels[fit]
+        row_weights, own = weights[min(weightings[fit], len(weights) - 1)], labels[fit]
         _seed(strips, row_weights, seeds[fit], n_draws, own, sums)
         for move in range(max_moves + 1):
             _recentre(sums, coefficients)

@@ -6,11 +6,11 @@ and the first mask is the column of ones. Arrays by row are (B, strips, K or mor
 
 import numpy as np
 
-from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import load, store
 from bgmm.kernels.special import log
 from bgmm.kernels.tiles import TILE, accumulate, place, score
+from bgmm.support.arrays import Array
 
 
 @helper
@@ -62,13 +62,13 @@ def infer_shifts(
 
 
 @helper
-def _take_off(firsts: Array, seconds: Array, mask_of: Array, start: int, totals: Array) -> None:
-    """Correct the totals of p cells from `start` on, and of their p squares after those."""
+def _take_off(firsts: Array, seconds: Array, mask_of: Array, start: int, stats: Array) -> None:
+    """Correct the stats of p cells from `start` on, and of their p squares after those."""
     width, n_masks = len(mask_of), seconds.shape[1]
-    for k in range(len(totals)):
+    for k in range(len(stats)):
         for j in range(width):
-            totals[k, start + j] -= firsts[k, mask_of[j]]
-            totals[k, start + width + j] += seconds[k, mask_of[j]] - 2.0 * firsts[k, n_masks + j]
+            stats[k, start + j] -= firsts[k, mask_of[j]]
+            stats[k, start + width + j] += seconds[k, mask_of[j]] - 2.0 * firsts[k, n_masks + j]
 
 
 @kernel
@@ -81,10 +81,10 @@ def impute_shifts(
     shares: Array,
     scratch: Array,
     start: int,
-    totals: Array,
+    stats: Array,
 ) -> None:
-    """Take the shifts off the totals (B, K, statistics), given their moments (2, by row)."""
-    n_clusters, n_masks = totals.shape[1], len(pairs) - len(mask_of)
+    """Take the shifts off the stats (B, K, statistics), given their moments (2, by row)."""
+    n_clusters, n_masks = stats.shape[1], len(pairs) - len(mask_of)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         sums = np.zeros((n_clusters, len(pairs))), np.zeros((n_clusters, n_masks))
@@ -97,4 +97,4 @@ def impute_shifts(
                         moment = load(moments[power, fit], place(moments[0, 0], first + strip, k))
                         store(scratch, place(scratch, strip, k), share * moment)
                 accumulate(tile, pairs, 0, own.shape[1], scratch, own)
-        _take_off(sums[0], sums[1], mask_of, start, totals[fit])
+        _take_off(sums[0], sums[1], mask_of, start, stats[fit])

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bgmm.arrays import Array
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
 from bgmm.kernels.tiles import TILE, accumulate, harden, normalise, place, score
+from bgmm.support.arrays import Array
 
-FREE, ABSENT = -1, -2  # pins for a row that may join any cluster, and for one that joins none
+UNKNOWN, ABSENT = -1, -2  # labels for a row that may join any cluster, and for one that joins none
 
 
 @helper
@@ -18,12 +18,12 @@ def _shift(scratch: Array, strip: int, offsets: Array, start: int, n_clusters: i
 
 
 @helper
-def _pin(scratch: Array, strip: int, pins: Vector, n_clusters: int) -> None:
-    """Rule out all other clusters for the rows that are pinned to one."""
+def _hold_known(scratch: Array, strip: int, known: Vector, n_clusters: int) -> None:
+    """Rule out all other clusters for the rows that are known to be in one."""
     for k in range(n_clusters):
         at = place(scratch, strip, k)
         own = load(scratch, at)
-        store(scratch, at, where(pins < 0.0, own, where(pins == splat(k), own, splat(-np.inf))))
+        store(scratch, at, where(known < 0.0, own, where(known == splat(k), own, splat(-np.inf))))
 
 
 @helper
@@ -38,7 +38,7 @@ def _report(scratch: Array, strip: int, density: Vector, posterior: Array, start
 def sweep(
     values: Array,
     weights: Array,
-    pins: Array,
+    known: Array,
     offsets: Array,
     pairs: Array,
     n_soft: int,
@@ -46,7 +46,7 @@ def sweep(
     coefficients: Array,
     scratch: Array,
     scores: Array,
-    totals: Array,
+    stats: Array,
     posterior: Array,
     labels: Array,
 ) -> None:
@@ -56,8 +56,8 @@ def sweep(
     ----------
     values : (data sets, strips, columns, LANES)
     weights : (weightings, rows)
-    pins : (B or 1, rows), optional
-        The cluster that each row must join, `FREE` or `ABSENT`.
+    known : (B or 1, rows), optional
+        The cluster that each row must join, `UNKNOWN` or `ABSENT`.
     offsets : (B, strips, K, LANES), optional
         Added to the log-densities.
     pairs : (statistics, 2)
@@ -69,7 +69,7 @@ def sweep(
     scratch : (TILE, K + SPARE, LANES)
     scores : (2, B), output
         Log-likelihood and entropy.
-    totals : (B, K, statistics), optional output, added to
+    stats : (B, K, statistics), optional output, added to
     posterior : (B, strips, K + 1, LANES), optional output
         Weighted responsibilities, then the log-density.
     labels : (B, rows), optional output
@@ -87,14 +87,14 @@ def sweep(
                 weight = load(weights, weight_start + row)
                 if len(offsets):
                     _shift(scratch, strip, offsets, overall * n_clusters * LANES, n_clusters)
-                if len(pins):
-                    pin = load(pins, min(fit, len(pins) - 1) * n_rows + row)
-                    weight = where(pin == splat(ABSENT), splat(0.0), weight)
-                    _pin(scratch, strip, pin, n_clusters)
+                if len(known):
+                    given = load(known, min(fit, len(known) - 1) * n_rows + row)
+                    weight = where(given == splat(ABSENT), splat(0.0), weight)
+                    _hold_known(scratch, strip, given, n_clusters)
                 store(scratch, place(scratch, strip, n_clusters), weight)  # kept in the spare slot
-                density, doubt = normalise(scratch, strip, n_clusters, weight)
+                density, row_entropy = normalise(scratch, strip, n_clusters, weight)
                 likelihood += weight * density
-                entropy += weight * doubt
+                entropy += weight * row_entropy
                 if len(posterior):
                     _report(scratch, strip, density, posterior, overall * (n_clusters + 1) * LANES)
             for hard, start, stop in ((0, 0, n_soft), (1, n_soft, len(pairs))):
@@ -104,6 +104,6 @@ def sweep(
                         label = harden(scratch, strip, n_clusters, weight)
                         if len(labels):
                             store(labels, fit * n_rows + (first + strip) * LANES, label)
-                if len(totals):
-                    accumulate(tile, pairs, start, stop, scratch, totals[fit])
+                if len(stats):
+                    accumulate(tile, pairs, start, stop, scratch, stats[fit])
         scores[0, fit], scores[1, fit] = total(likelihood), total(entropy)

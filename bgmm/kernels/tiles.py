@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.arrays import Array, aligned_zeros
 from bgmm.kernels.compiler import helper
 from bgmm.kernels.simd import LANES, Vector, load, prefetch, splat, store, total, where
 from bgmm.kernels.special import exp, log, maximum
+from bgmm.support.arrays import Array, aligned_zeros
 
 TILE = 128 // LANES  # strips
 SPARE = 1  # clusters go in blocks of even width, and the last block may spill over

@@ -1,1 +1,1 @@
-"""A mixture as users hold it, and its translation to and from the engine's terms."""
+"""A mixture as users hold it: prediction, sampling and its file."""

@@ -1,28 +1,26 @@
 """A mixture that predicts, scores and samples."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bgmm.arrays import Array
 from bgmm.data.blocks import computed
-from bgmm.data.dataset import Dataset
-from bgmm.families.base import Family
-from bgmm.model import given, prediction
-from bgmm.model.parameters import take_clusters
+from bgmm.families import given
+from bgmm.families.factor.family import FACTORS
+from bgmm.families.protocol import BlockFamily
+from bgmm.model import answers, file, prediction
+from bgmm.model.density import Density
 from bgmm.model.schema import Schema
-from bgmm.model.structure import Structure
-from bgmm.options import as_seed, whole_number
-
-NOISE = -1
+from bgmm.support.arguments import as_seed, whole_number
+from bgmm.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture:
+class Mixture(Density):
     """A joint Beta-Gaussian mixture, from `bgmm.fit`, `bgmm.load` or `from_parameters`.
 
     Attributes
@@ -31,8 +29,9 @@ class Mixture:
     noise_weight : float
         0 without a noise component. With `weights` it sums to 1.
     parameters : dict
-        `GaussianParameters` under "gaussian", `BetaParameters` under "beta", and a custom
-        family's own record under its block's name.
+        By block: `GaussianParameters`, `BetaParameters`, `CategoricalParameters` or a custom
+        family's own record. Under the factor model they describe each cluster's columns, and
+        `factors` gives the density.
     cluster_names : tuple of length K
         0 to K - 1, unless `known_labels` named some.
     structure : Structure
@@ -40,18 +39,11 @@ class Mixture:
         Each block's columns; `columns` lists the modelled ones.
     background : dict or None
         The noise component, laid out like `parameters` with one cluster.
-    families : dict of Family
-        The custom blocks' families.
+    families : dict
+        Each block's family.
+    factors : Factors or None
+        The factor model's space, and each cluster's mean and scatter in it.
     """
-
-    weights: Array
-    noise_weight: float
-    parameters: dict[str, Any]
-    cluster_names: tuple[Any, ...]
-    structure: Structure
-    schemas: dict[str, Schema]
-    background: dict[str, Any] | None = None
-    families: dict[str, Family] = field(default_factory=dict)
 
     @classmethod
     def from_parameters(
@@ -84,41 +76,16 @@ class Mixture:
         -------
         Mixture
         """
-        shares, parameters, schemas = given.weights(weights), dict[str, Any](), {}
-        covariance = precision = None
-        if any(part is not None for part in (means, variances, covariances)):
-            parameters["gaussian"] = given.gaussian(len(shares), means, variances, covariances)
-            schemas["gaussian"] = _schema(means, parameters["gaussian"].means.shape[1])
-            covariance = "diag" if covariances is None else "full"
-        if alpha is not None or beta is not None:
-            parameters["beta"] = given.beta(len(shares), alpha, beta, p_zero, p_one)
-            schemas["beta"], precision = _schema(alpha, parameters["beta"].alpha.shape[1]), "free"
-        if not parameters:
-            raise ValueError("give means with variances or covariances, or alpha and beta, or both")
-        names = tuple(range(len(shares)))
-        return cls(shares, 0.0, parameters, names, Structure(covariance, precision), schemas)
-
-    @property
-    def n_components(self) -> int:
-        """K, which does not count the noise component."""
-        return len(self.weights)
-
-    @property
-    def has_names(self) -> bool:
-        """Whether the clusters have names other than their numbers."""
-        return self.cluster_names != tuple(range(self.n_components))
-
-    @property
-    def columns(self) -> dict[str, pd.Index]:
-        """Each block's modelled columns, in the order of its parameters."""
-        return {name: schema.modelled for name, schema in self.schemas.items()}
-
-    @property
-    def component_names(self) -> pd.Index:
-        """The cluster names and, last, -1 if there is a noise component."""
-        return pd.Index(
-            [*self.cluster_names, *([NOISE] if self.background else [])], name="cluster"
+        shares = given.weights(weights)
+        structure, blocks = given.blocks(
+            len(shares), (means, variances, covariances), (alpha, beta, p_zero, p_one)
         )
+        families = {name: block.family for name, block in blocks.items()}
+        parameters = {name: block.parameters for name, block in blocks.items()}
+        schemas = {
+            name: _schema(own.table, own.parameters.means.shape[1]) for name, own in blocks.items()
+        }
+        return cls(shares, 0.0, parameters, tuple(range(len(shares))), structure, schemas, families)
 
     def predict(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
         """Return each row's likeliest cluster, or -1 for noise.
@@ -128,22 +95,22 @@ class Mixture:
         gaussian, beta : DataFrame, Series, AnnData or array of shape (n, p), optional
             Named columns are matched by name. Missing cells and blocks are marginalised.
         **custom
-            Blocks of custom families, by name.
+            Further blocks, by name.
 
         Returns
         -------
         Series or ndarray of shape (n,)
             By row id if the input has ids.
         """
-        return self._evaluate(prediction.LABELS, gaussian=gaussian, beta=beta, **custom)
+        return self._evaluate(answers.LABELS, gaussian=gaussian, beta=beta, **custom)
 
     def predict_proba(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
         """Return the responsibilities, (n, K) or with the noise last (n, K + 1). See `predict`."""
-        return self._evaluate(prediction.RESPONSIBILITIES, gaussian=gaussian, beta=beta, **custom)
+        return self._evaluate(answers.RESPONSIBILITIES, gaussian=gaussian, beta=beta, **custom)
 
     def score_samples(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
         """Return each row's log-density (n,), in the data's own units. See `predict`."""
-        return self._evaluate(prediction.LOG_DENSITY, gaussian=gaussian, beta=beta, **custom)
+        return self._evaluate(answers.LOG_DENSITY, gaussian=gaussian, beta=beta, **custom)
 
     def score(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> float:
         """Return the mean log-density of the rows. See `predict`."""
@@ -171,38 +138,69 @@ class Mixture:
         rng = np.random.default_rng(as_seed(random_state))
         chances = np.append(self.weights, self.noise_weight)
         codes = rng.choice(len(chances), whole_number("n", n, 0), p=chances / chances.sum())
-        blocks = {name: self._draw_block(name, codes, rng) for name in self.parameters}
+        blocks = {
+            name: self._presented(name, cells) for name, cells in self.draw(codes, rng).items()
+        }
         return blocks, self.component_names.to_numpy()[codes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one versioned file, without pickle. `bgmm.load` reads it."""
-        from bgmm.io.model_file import save
-
-        save(self, path)
+        file.write(self, path)
 
     def __repr__(self) -> str:
         blocks = ", ".join(f"{len(own)} {name} columns" for name, own in self.columns.items())
         return f"Mixture({self.n_components} clusters; {blocks}; {self.structure.describe()})"
 
-    def _evaluate(self, answer: prediction.Answer, **data: Any) -> Any:
-        dataset: Dataset = prediction.read_new_data(self, data)
-        return prediction.evaluate(self, dataset, [answer])[0]
+    def _evaluate(self, answer: answers.Answer, **data: Any) -> Any:
+        return prediction.evaluate(self, prediction.read_new_data(self, data), [answer])[0]
 
-    def _draw_block(self, name: str, codes: Array, rng: np.random.Generator) -> Any:
-        schema, noisy = self.schemas[name], codes == self.n_components
-        cells = np.empty((len(codes), len(schema.kept)))
-        cells[~noisy] = self._draw(name, self.parameters[name], codes[~noisy], rng)
-        if self.background:
-            cells[noisy] = self._draw(name, self.background[name], 0 * codes[noisy], rng)
-        return pd.DataFrame(cells, columns=schema.modelled) if schema.named else cells
+    def draw(self, codes: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw each block's cells (n, p), as numbers, from components given by position (n,)."""
+        families, parameters, _ = self.independent_parts()
+        noisy = codes == self.n_components
+        drawn = {
+            name: families[name].draw(own, codes[~noisy], rng) for name, own in parameters.items()
+        }
+        drawn |= drawn.pop(FACTORS, {})
+        blocks = {name: np.empty((len(codes), drawn[name].shape[1])) for name in self.parameters}
+        for name, cells in blocks.items():
+            cells[~noisy] = drawn[name]
+            if self.background:
+                cells[noisy] = self.families[name].draw(
+                    self.background[name], 0 * codes[noisy], rng
+                )
+        return blocks
 
-    def _draw(self, name: str, parameters: Any, codes: Array, rng: np.random.Generator) -> Array:
-        if name in self.families:
-            return self.families[name].sample(take_clusters(parameters, codes), rng)
-        return parameters.sample(codes, rng)
+    def _presented(self, name: str, cells: Array) -> Any:
+        schema, values = self.schemas[name], self.families[name].present(cells)
+        return pd.DataFrame(values, columns=schema.modelled) if schema.named else values
 
 
 def _schema(table: Sequence[Any], width: int) -> Schema:
     if isinstance(table, pd.DataFrame):
         return Schema(table.columns, True, np.arange(width))
     return Schema(pd.RangeIndex(width), False, np.arange(width))
+
+
+def load(
+    path: str | os.PathLike[str], *, families: Mapping[str, BlockFamily] | None = None
+) -> Mixture:
+    """Read a mixture that `Mixture.save` or ``bgmm fit`` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    families : dict of Family, optional
+        Your own families, by their blocks' names. The file holds only their parameters.
+
+    Returns
+    -------
+    Mixture
+        It predicts bit for bit as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model, is damaged, or has a newer format than this release reads.
+    """
+    return Mixture(**file.read(path, families or {}))

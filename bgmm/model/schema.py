@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.arrays import Array
 from bgmm.data.blocks import Block, label
+from bgmm.support.arrays import Array
 
 
 class Schema(NamedTuple):

@@ -5,8 +5,8 @@ A feature is named by its column or, where two blocks share the name, as ``(bloc
 
 from bgmm.plots.clusters import heatmap, profiles
 from bgmm.plots.densities import density, histogram
-from bgmm.plots.doubt import principal_components, stability
 from bgmm.plots.search import criteria, trace
+from bgmm.plots.uncertainty import principal_components, stability
 
 __all__ = [
     "criteria",

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from bgmm.analysis.features import ClusterMeans, cluster_means
-from bgmm.analysis.sample import Sample, feature_names
-from bgmm.arrays import Array
-from bgmm.options import whole_number
+from bgmm.diagnostics.features import ClusterMeans, cluster_means
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Sample, feature_names
+from bgmm.diagnostics.summary import block_label
 from bgmm.plots import style
-from bgmm.result import FitResult
-from bgmm.summary import block_label
+from bgmm.support.arguments import whole_number
+from bgmm.support.arrays import Array
 
 _MOST_ROWS = 1000  # more would be narrower than a pixel
 _MOST_NAMES = 60
@@ -23,12 +23,12 @@ _REACH = 2.5  # standard deviations at the ends of the colour scale
 _GAP = 1  # between blocks, in features
 
 
-def heatmap(result: FitResult, *, n_features: int = 25, ax: Axes | None = None) -> Axes:
+def heatmap(result: Fitted, *, n_features: int = 25, ax: Axes | None = None) -> Axes:
     """Draw each block's leading features, with the rows across, in order of cluster.
 
     Parameters
     ----------
-    result : FitResult
+    result : Fitted
     n_features : int
         Of each block: those that best mark each cluster in turn.
     ax : Axes, optional
@@ -56,12 +56,12 @@ def heatmap(result: FitResult, *, n_features: int = 25, ax: Axes | None = None) 
     return ax
 
 
-def profiles(result: FitResult, *, n_features: int = 20, ax: Axes | None = None) -> Axes:
+def profiles(result: Fitted, *, n_features: int = 20, ax: Axes | None = None) -> Axes:
     """Draw each cluster's mean in the leading features, in standard deviations of the feature.
 
     Parameters
     ----------
-    result : FitResult
+    result : Fitted
     n_features : int
         Over all blocks, by effect size.
     ax : Axes, optional

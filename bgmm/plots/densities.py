@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
-from bgmm.arrays import Array
+from bgmm.diagnostics.fitted import Fitted
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.plots.marginals import Feature, weighted_densities
-from bgmm.result import FitResult
+from bgmm.support.arrays import Array
 
 _CURVE, _GRID = 400, 120  # points along an axis
 _SHADES = LinearSegmentedColormap.from_list("density", ["white", "#707887"])
@@ -18,12 +18,12 @@ _CONTOURS = np.array([0.95, 0.8, 0.5])  # the probability inside each
 _HEADROOM = 1.15
 
 
-def histogram(source: FitResult | Mixture, feature: Any, *, ax: Axes | None = None) -> Axes:
+def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None) -> Axes:
     """Draw a feature's histogram under its fitted components.
 
     Parameters
     ----------
-    source : FitResult or Mixture
+    source : Fitted or Mixture
         A mixture has no rows. On axes that already hold a plot, it adds its density, dashed.
     feature : column name or (block, column name)
     ax : Axes, optional
@@ -39,7 +39,7 @@ def histogram(source: FitResult | Mixture, feature: Any, *, ax: Axes | None = No
             grid, curves.sum(axis=1), color=style.INK, linestyle="--", scalex=False, scaley=False
         )
         return ax
-    tallest = _draw_bars(ax, own, cells, source, span) if isinstance(source, FitResult) else 0.0
+    tallest = _draw_bars(ax, own, cells, source, span) if isinstance(source, Fitted) else 0.0
     lines = [
         ax.plot(grid, y, color=c)[0]
         for y, c in zip(curves.T, style.colours(own.model), strict=True)
@@ -53,12 +53,12 @@ def histogram(source: FitResult | Mixture, feature: Any, *, ax: Axes | None = No
     return ax
 
 
-def density(source: FitResult | Mixture, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def density(source: Fitted | Mixture, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the mixture's density in two features as a heat map, with the rows and the centres.
 
     Parameters
     ----------
-    source : FitResult or Mixture
+    source : Fitted or Mixture
         A mixture has no rows. On axes that already hold a plot, it adds dashed contours around
         50%, 80% and 95% of its probability, and its centres as plus signs.
     x, y : column name or (block, column name)
@@ -78,7 +78,7 @@ def density(source: FitResult | Mixture, x: Any, y: Any, *, ax: Axes | None = No
         return ax
     _draw_heat(ax, heights, (*spans[0], *spans[1]))
     palette = style.colours(pair[0].model)
-    if isinstance(source, FitResult):
+    if isinstance(source, Fitted):
         _draw_rows(ax, cells, palette[source.diagnostic_rows.codes])
     centres = pair[0].centres, pair[1].centres
     ax.scatter(*centres, 110, palette[: len(centres[0])], marker="X", edgecolors="black", zorder=4)
@@ -88,13 +88,13 @@ def density(source: FitResult | Mixture, x: Any, y: Any, *, ax: Axes | None = No
     return ax
 
 
-def _model_of(source: FitResult | Mixture) -> Mixture:
-    if not isinstance(source, FitResult | Mixture):
+def _model_of(source: Fitted | Mixture) -> Mixture:
+    if not isinstance(source, Fitted | Mixture):
         raise TypeError(f"pass a result of bgmm.fit or a Mixture, not a {type(source).__name__}")
     return source if isinstance(source, Mixture) else source.model
 
 
-def _cells(source: FitResult | Mixture, feature: Feature) -> Array:
+def _cells(source: Fitted | Mixture, feature: Feature) -> Array:
     if isinstance(source, Mixture):
         return np.empty(0)
     return source.diagnostic_rows.blocks[feature.block][:, feature.position]
@@ -105,7 +105,7 @@ def _midpoints(span: tuple[float, float], count: int) -> Array:
 
 
 def _draw_bars(
-    ax: Axes, feature: Feature, cells: Array, result: FitResult, span: tuple[float, float]
+    ax: Axes, feature: Feature, cells: Array, result: Fitted, span: tuple[float, float]
 ) -> float:
     """Draw the histogram and return its height. Point masses have no density, so they are text."""
     seen, (atoms, chances) = ~np.isnan(cells), feature.point_masses()

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.analysis.components import component_weights, log_densities
-from bgmm.arrays import Array
+from bgmm.diagnostics.components import component_weights, log_densities
+from bgmm.diagnostics.summary import block_label
+from bgmm.families.parameters import take_columns
 from bgmm.model.mixture import Mixture
-from bgmm.model.parameters import take_columns
 from bgmm.plots import style
-from bgmm.summary import block_label
+from bgmm.support.arrays import Array
 
 _REACH = 3.5  # standard deviations around each cluster's mean
 

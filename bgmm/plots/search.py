@@ -4,14 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bgmm.analysis.choice import best_by_k
+from bgmm.diagnostics.choice import best_by_k
+from bgmm.diagnostics.fitted import Fitted
 from bgmm.plots import style
-from bgmm.result import FitResult
 
 _MARKERS = "^vos"
 
 
-def criteria(result: FitResult, *, ax: Axes | None = None) -> Axes:
+def criteria(result: Fitted, *, ax: Axes | None = None) -> Axes:
     """Draw each criterion against K, at its best structure, with a ring around its choice."""
     ax, by_k, lines = style.axes(ax), best_by_k(result.criteria), []
     for marker, (name, values) in zip(_MARKERS, by_k.items(), strict=True):
@@ -28,7 +28,7 @@ def criteria(result: FitResult, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def trace(result: FitResult, *, ax: Axes | None = None) -> Axes:
+def trace(result: Fitted, *, ax: Axes | None = None) -> Axes:
     """Draw the objective after each step of the winning run's last stage."""
     ax, values = style.axes(ax), result.trace
     ax.plot(np.arange(1, len(values) + 1), values, marker="o", markersize=3, color=style.INK)

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from bgmm.arrays import Array
+from bgmm.diagnostics.summary import cluster_label
 from bgmm.model.mixture import Mixture
-from bgmm.summary import cluster_label
+from bgmm.support.arrays import Array
 
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 INK, FAINT = "#222222", "#999999"

@@ -10,14 +10,14 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from bgmm import plots
-from bgmm.result import FitResult
+from bgmm.diagnostics.fitted import Fitted
 
 # The browser draws the text, so names in any script show, whichever fonts matplotlib has.
 _LOOK = {"svg.fonttype": "none", "svg.hashsalt": "bgmm", "font.size": 9}
 _HALF, _TALL, _FULL = (5.2, 3.6), (5.2, 4.8), (10, 7.2)  # inches
 
 
-def draw_figures(result: FitResult, leading: list[Any], worst: Any) -> dict[str, str]:
+def draw_figures(result: Fitted, leading: list[Any], worst: Any) -> dict[str, str]:
     """Return a data URL for each plot that the result allows.
 
     `leading` holds the features, at most two, to draw densities of; `worst` is one more, or None.

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import bgmm
-from bgmm.result import FitResult
-from bgmm.summary import counted, describe_features, listed
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.summary import counted, describe_features, listed
 
 _REFERENCES = {
     "Dai et al., 2009": "Dai X, Erkkilä T, Yli-Harja O, Lähdesmäki H (2009). A joint finite "
@@ -51,7 +51,7 @@ class Methods(NamedTuple):
         return "\n".join([self.paragraph, "", *self.references])
 
 
-def methods(result: FitResult) -> Methods:
+def methods(result: Fitted) -> Methods:
     """Describe a fit, and the bootstrap answers that have been computed for it."""
     sentences = [*_model(result), *_fitting(result), *_checks(result), _software()]
     paragraph = " ".join(sentences)
@@ -59,7 +59,7 @@ def methods(result: FitResult) -> Methods:
     return Methods(paragraph, sorted(cited))
 
 
-def settings(result: FitResult) -> dict[str, Any]:
+def settings(result: Fitted) -> dict[str, Any]:
     """Return the options of the fit, by the names that `bgmm.fit` gives them."""
     options = result.options
     plain = ["method", "criterion", "covariance", "beta_precision", "select_columns", "noise"]
@@ -75,7 +75,7 @@ def settings(result: FitResult) -> dict[str, Any]:
     }
 
 
-def _model(result: FitResult) -> list[str]:
+def _model(result: Fitted) -> list[str]:
     model, structure, table = result.model, result.model.structure, result.dataset.table
     has_masses = any(
         own.point_masses()[1].any()
@@ -102,12 +102,12 @@ def _model(result: FitResult) -> list[str]:
             result.set_aside
         ),
         "Rows had frequency weights.": table.weights is not None,
-        "Rows of known class were held in their clusters.": table.pins is not None,
+        "Rows of known class were held in their clusters.": table.known is not None,
     }
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _fitting(result: FitResult) -> list[str]:
+def _fitting(result: Fitted) -> list[str]:
     options, tried = result.options, result.criteria.n_components
     procedure = {"auto": "", "BGMMn": " following BGMMn (Liu)"}.get(
         options.method, f" following {options.method}"
@@ -131,7 +131,7 @@ def _fitting(result: FitResult) -> list[str]:
     return [fitting, f"{fixed}, and {among}." if len(tried) > 1 else f"{fixed}."]
 
 
-def _checks(result: FitResult) -> list[str]:
+def _checks(result: Fitted) -> list[str]:
     sentences = []
     if test := result.computed.get("test"):
         sentences.append(

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from bgmm.analysis.choice import best_by_k
-from bgmm.analysis.sample import Sample
+from bgmm.diagnostics.choice import best_by_k
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.summary import summarise
 from bgmm.io.output import atomic_path
 from bgmm.report.figures import draw_figures
 from bgmm.report.methods import methods, settings
 from bgmm.report.rendering import render
-from bgmm.result import FitResult
-from bgmm.summary import summarise
-from bgmm.workers import Workers
+from bgmm.support.workers import Workers
 
 _LISTED = 10  # rows of a table that ranks features or rows
 _WITH_INTERVALS = 4  # leading features
@@ -24,7 +24,7 @@ _WORTH_LISTING = 0.01  # a row's uncertainty
 
 
 def write_report(
-    result: FitResult, path: str | os.PathLike[str], classes: Any, bootstrap: bool
+    result: Fitted, path: str | os.PathLike[str], classes: Any, bootstrap: bool
 ) -> None:
     """See `FitResult.report`."""
     with atomic_path(path) as draft, Workers(1):
@@ -36,7 +36,7 @@ def write_report(
         draft.write_text(page, encoding="utf-8")
 
 
-def _resample(result: FitResult, ranking: pd.DataFrame, bootstrap: bool) -> list[str]:
+def _resample(result: Fitted, ranking: pd.DataFrame, bootstrap: bool) -> list[str]:
     """Compute the wanted or cheap answers that need refits, and say which cannot be had."""
     wanted: dict[str, Callable[[], object]] = {}
     if result.n_components > 1 and (bootstrap or _is_cheap(result)):
@@ -54,7 +54,7 @@ def _resample(result: FitResult, ranking: pd.DataFrame, bootstrap: bool) -> list
     return refusals
 
 
-def _is_cheap(result: FitResult) -> bool:
+def _is_cheap(result: Fitted) -> bool:
     sample = result.diagnostic_rows
     widths = {name: cells.shape[1] for name, cells in sample.blocks.items()}
     products = widths["gaussian"] ** 2 if result.model.structure.shape == "correlated" else 0
@@ -62,7 +62,7 @@ def _is_cheap(result: FitResult) -> bool:
     return cells * result.n_components <= _CHEAP
 
 
-def _answers(result: FitResult, ranking: pd.DataFrame) -> dict[str, Any]:
+def _answers(result: Fitted, ranking: pd.DataFrame) -> dict[str, Any]:
     goodness, sample = result.goodness_of_fit().dropna(subset="distance"), result.diagnostic_rows
     drawable = ranking[~ranking.block.isin(list(result.model.families))]
     worst = _keys(goodness.head(1))
@@ -102,7 +102,7 @@ def _leading_pair(ranking: pd.DataFrame) -> list[tuple[str, Any]]:
     return _keys(ranking.loc[[top.name, merit.idxmax()]])
 
 
-def _doubtful_rows(result: FitResult, sample: Sample) -> pd.DataFrame:
+def _doubtful_rows(result: Fitted, sample: Sample) -> pd.DataFrame:
     """Return the least certain rows, with their two likeliest clusters."""
     doubt = pd.Series(1 - sample.responsibilities.max(axis=1))
     rows = doubt[doubt >= _WORTH_LISTING].nlargest(_LISTED).index
@@ -119,7 +119,7 @@ def _doubtful_rows(result: FitResult, sample: Sample) -> pd.DataFrame:
     )
 
 
-def _intervals_of_means(result: FitResult, ranking: pd.DataFrame) -> pd.DataFrame:
+def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
     """Return the intervals of the clusters' means in the leading features that have any."""
     if "intervals" not in result.computed:
         return pd.DataFrame()

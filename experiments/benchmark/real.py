@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import bgmm
-from bgmm.agreement import adjusted_rand_index
+from bgmm.support.agreement import adjusted_rand_index
 from experiments.benchmark.timing import median_seconds
 from experiments.mclust.bridge import fit_mclust, mclust_version
 

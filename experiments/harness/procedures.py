@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bgmm.options import CRITERIA
-from bgmm.search.batch import fit_batch
+from bgmm.batch import fit_batch
+from bgmm.selection.criteria import CRITERIA
 from experiments.scenarios import Replicates
 
 PAPER_METHODS = ("BGMMn", "BGMMs", "BGMMa", "BGMMh")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bgmm.agreement import adjusted_rand_index, best_match_accuracy
+from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy
 from experiments.harness.procedures import NO_CHOICE, Choices
 from experiments.harness.provenance import software
 from experiments.harness.study import Arm

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import pandas as pd
 
-from bgmm.options import CRITERIA, METHODS
+from bgmm.methods import METHODS
+from bgmm.selection.criteria import CRITERIA
 from experiments.harness.procedures import NO_CHOICE, PAPER_METHODS
 from experiments.harness.statistics import accuracy_table, mean_table, paired_difference_table
 from experiments.harness.store import Store

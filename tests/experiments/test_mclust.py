@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bgmm.agreement import adjusted_rand_index
+from bgmm.support.agreement import adjusted_rand_index
 from experiments.mclust import fit_mclust, mclust_input, mclust_version
 from experiments.mclust.__main__ import main
 from experiments.scenarios import draw_replicate, load_scenarios

@@ -9,7 +9,7 @@ from scipy import stats
 
 import bgmm
 from bgmm import plots
-from tests.analysis.cases import MAKERS, ODD_NAMES, fitted, tables
+from tests.diagnostics.cases import MAKERS, ODD_NAMES, fitted, tables
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Glyph")
 

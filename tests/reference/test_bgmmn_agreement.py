@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bgmm.search.batch import fit_batch, starting_labels
+from bgmm.batch import fit_batch, starting_labels
 from experiments.scenarios import draw_replicates, load_scenarios
 from tests.reference.plain_bgmmn import bgmmn_criteria
 

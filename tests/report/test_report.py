@@ -6,7 +6,7 @@ import pytest
 
 import bgmm
 from bgmm.report import page
-from tests.analysis.cases import MAKERS, ODD_NAMES, fitted, tables
+from tests.diagnostics.cases import MAKERS, ODD_NAMES, fitted, tables
 
 
 class Page(HTMLParser):

@@ -1,0 +1,179 @@
+"""Fitting many small data sets of one shape, as a simulation study does."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bgmm.data.profile import informative_columns, profile
+from bgmm.data.table import Table
+from bgmm.em.chunk import Chunk
+from bgmm.families.catalog import with_families
+from bgmm.families.protocol import BlockFamily
+from bgmm.families.structure import AUTO, Structure
+from bgmm.families.summary import BlockSummary, Columns
+from bgmm.methods import resolve
+from bgmm.selection import criteria
+from bgmm.selection.choosing import choose, factor_blocks
+from bgmm.selection.criteria import CRITERIA
+from bgmm.selection.options import Options
+from bgmm.selection.problem import Problem
+from bgmm.selection.sampling import SAMPLE_ROWS, Sampled
+from bgmm.selection.steps import search_from_given_starts
+from bgmm.support.arrays import Array, Flags
+from bgmm.support.workers import SERIAL, Workers
+
+Families = dict[str, BlockFamily]
+
+
+class BatchFits(NamedTuple):
+    """The fits of R data sets with C candidate values of K.
+
+    Attributes
+    ----------
+    criteria : dict of ndarray of shape (R, C)
+        Each criterion's best value over the structures; infinite where all collapsed.
+    collapsed, log_likelihood : ndarray of shape (R, C)
+    labels : ndarray of shape (R, C, n) or None
+        -1 is the noise.
+    """
+
+    criteria: dict[str, Array]
+    collapsed: Array
+    log_likelihood: Array
+    labels: Array | None
+
+    @classmethod
+    def all_collapsed(cls, n_sets: int, n_candidates: int, n_labels: int | None) -> "BatchFits":
+        """Return a record to be filled in."""
+        shape = (n_sets, n_candidates)
+        values = {name: np.full(shape, np.inf) for name in CRITERIA}
+        labels = None if n_labels is None else np.zeros((*shape, n_labels), np.int16)
+        return cls(values, np.ones(shape, bool), np.full(shape, np.nan), labels)
+
+
+def fit_batch(
+    gaussian: Array | None,
+    beta: Array | None,
+    *,
+    seeds: Sequence[int] | Array,
+    n_components: Sequence[int],
+    with_labels: bool = False,
+    **options: Any,
+) -> BatchFits:
+    """Fit each data set as `bgmm.fit` would with its seed, on one thread.
+
+    Parameters
+    ----------
+    gaussian, beta : ndarray of shape (R, n, p), or None
+    seeds : sequence of R ints
+    n_components : sequence of C ints, ascending
+    with_labels : bool
+    **options
+        `method` and the other options of `bgmm.fit`. Plain single starts, such as the paper's
+        methods, run as one batch; anything else runs data set by data set.
+
+    Returns
+    -------
+    BatchFits
+    """
+    resolved, seeds = resolve(n_components=n_components, **options), np.asarray(seeds, np.uint64)
+    given = with_families(gaussian, beta, {})
+    families = {name: family.under(resolved.covariance) for name, (family, _) in given.items()}
+    blocks = {name: np.asarray(block, float) for name, (_, block) in given.items()}
+    n_rows = Chunk(blocks).n_rows
+    out = BatchFits.all_collapsed(len(seeds), len(n_components), n_rows if with_labels else None)
+    can_stack = (
+        _is_single_run(resolved) and not factor_blocks(families, resolved) and n_rows <= SAMPLE_ROWS
+    )
+    plain = _need_no_survey(blocks, families) & can_stack
+    with Workers(1):
+        if plain.any():
+            stack = (
+                blocks if plain.all() else {name: cells[plain] for name, cells in blocks.items()}
+            )
+            _fit_together(stack, families, resolved, seeds[plain], np.flatnonzero(plain), out)
+        for index in np.flatnonzero(~plain).tolist():
+            seeded = dataclasses.replace(resolved, seed=int(seeds[index]))
+            _fit_alone(
+                {name: cells[index] for name, cells in blocks.items()}, families, seeded, index, out
+            )
+    return out
+
+
+def _is_single_run(options: Options) -> bool:
+    """Say whether the options ask for one start and one structure, with nothing scaled to data."""
+    searched = any(getattr(options, name) == AUTO for name in (*Structure._fields, "criterion"))
+    one_start = options.algorithm is not None and options.n_init == 1
+    return one_start and not (searched or options.noise or options.prior_strength)
+
+
+def _need_no_survey(blocks: dict[str, Array], families: Families) -> Array:
+    """Mark the data sets (R,) that have no point mass, no constant column and no empty row."""
+    plain: Flags = np.True_
+    filled: Flags = np.False_
+    for name, block in blocks.items():
+        flat, missing, (low, high) = (
+            block.reshape(len(block), -1),
+            np.isnan(block),
+            families[name].bounds,
+        )
+        plain = plain & (np.fmin.reduce(flat, axis=1) > low) & (np.fmax.reduce(flat, axis=1) < high)
+        first = block[:, :8]  # nearly always enough to show that a column varies
+        plain &= (np.fmax.reduce(first, axis=1) > np.fmin.reduce(first, axis=1)).all(axis=1)
+        filled = filled | (~missing.all(axis=2) if missing.any() else np.True_)
+    return plain & (filled.all(axis=1) if filled.ndim else filled)
+
+
+def _fit_together(
+    blocks: dict[str, Array],
+    families: Families,
+    options: Options,
+    seeds: Array,
+    places: Array,
+    out: BatchFits,
+) -> None:
+    """Fit data sets (R, n, p) as one problem, each in standard units."""
+    standard, jacobians, summaries = {}, np.zeros(len(seeds)), {}
+    for position, (name, cells) in enumerate(blocks.items()):
+        standard[name], jacobian = families[name].standardise_sets(cells)
+        jacobians += jacobian
+        summaries[name] = BlockSummary(
+            name, position, Columns.of_unit_range(cells), None, cells.shape[1], 0.0
+        )
+    table = Table(Chunk(standard))
+    problem = Problem(table, families, summaries, table.n_rows, options, n_sets=len(seeds))
+    search = search_from_given_starts(problem, problem, seeds)
+    for column, k in enumerate(search.candidates):
+        if not len(sound := np.flatnonzero(np.isfinite(search.score(k)))):
+            continue
+        evidence, at = search.evidence(k, sound), (places[sound], column)
+        evidence = evidence._replace(log_likelihood=evidence.log_likelihood - jacobians[sound])
+        for name, values in out.criteria.items():
+            values[at] = criteria.classic(name, evidence)
+        out.collapsed[at], out.log_likelihood[at] = False, evidence.log_likelihood
+        if out.labels is not None:
+            out.labels[at] = search.labels(k, sound)
+
+
+def _fit_alone(
+    blocks: dict[str, Array], families: Families, options: Options, index: int, out: BatchFits
+) -> None:
+    table = Table(Chunk(blocks))
+    facts = profile(table, families, SERIAL)
+    if facts.flaws:
+        raise ValueError(f"data set {index} has a cell out of range: {facts.flaws}")
+    sampled = Sampled.of(table, informative_columns(facts), facts.n_empty > 0)
+    search, outcome = choose(sampled.problem(families, facts, options, SERIAL), sampled)
+    for column, k in enumerate(options.n_components or ()):
+        if rivals := [
+            one for one in outcome.candidates if one.n_clusters == k and not one.is_rejected
+        ]:
+            best, at = min(rivals, key=lambda one: one.score), (index, column)
+            for name, values in out.criteria.items():
+                values[at] = min(criteria.classic(name, one.evidence) for one in rivals)
+            out.collapsed[at], out.log_likelihood[at] = False, best.evidence.log_likelihood
+            if out.labels is not None and np.isfinite(search.score(k)[0]):
+                (labels,) = search.labels(k, np.zeros(1, int))
+                out.labels[at] = np.where(labels == k, -1, labels)

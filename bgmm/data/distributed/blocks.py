@@ -1,0 +1,80 @@
+"""A Dask array or DataFrame as a `Block`: a lazy matrix whose number of rows is known."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from bgmm.data.blocks import Block, check_dimensions, numbers
+from bgmm.data.distributed.ids import Fingerprint, LazyIds
+from bgmm.data.distributed.scheduling import call, fetch
+from bgmm.families.catalog import title
+from bgmm.support.arrays import Array
+
+
+def lazy_block(name: str, data: Any) -> Block:
+    """Accept a Dask array, DataFrame or Series. Unless the lengths are known, it is read once."""
+    if isinstance(data, da.Array):
+        return Block(name, _matrix(name, data))
+    if not hasattr(type(data), "divisions"):
+        raise TypeError(
+            f"{title(name)} is a Dask {type(data).__name__}; pass a Dask array or DataFrame, "
+            "such as one from dask.array.from_delayed"
+        )
+    if data.ndim == 2:
+        return _from_frame(name, data)
+    block = _from_frame(name, data.to_frame())
+    return block._replace(columns=None) if data.name is None else block
+
+
+def reordered(values: da.Array, positions: Array) -> da.Array:
+    """Return the rows at some positions, with missing cells where a position is -1."""
+    blank = np.full((1, values.shape[1]), np.nan, np.result_type(values.dtype, "f4"))
+    return da.concatenate([values, blank])[positions]
+
+
+def _matrix(name: str, values: da.Array) -> da.Array:
+    check_dimensions(name, values, values.ndim)
+    if values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{title(name)} holds {values.dtype} values, not real numbers; "
+            "drop the columns of text and convert the rest with .astype(float)"
+        )
+    if np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()  # which works in place
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _from_frame(name: str, frame: Any) -> Block:
+    parts, width = frame.to_delayed(), len(frame.columns)
+    prints = fetch(call(_fingerprint, part) for part in parts)
+    filled = [(part, own) for part, own in zip(parts, prints, strict=True) if own.length]
+    if not filled or not width:
+        return Block(name, np.empty((sum(own.length for own in prints), width)))
+    matrices, meta = [], np.empty((0, 0))
+    for part, own in filled:
+        cells = call(_cells, name, part, own)
+        matrices.append(da.from_delayed(cells, (own.length, width), meta=meta))
+    indexes = [call(_index, name, part, own) for part, own in filled]
+    ids = LazyIds(indexes, [own for _, own in filled], frame._meta.index)
+    return Block(name, da.concatenate(matrices), ids, frame.columns)
+
+
+def _fingerprint(part: pd.DataFrame) -> Fingerprint:
+    return Fingerprint.of(part.index)
+
+
+def _index(name: str, part: pd.DataFrame, expected: Fingerprint) -> pd.Index:
+    # Rows are matched and labelled by position, and a shuffle can order them anew on each read.
+    if _fingerprint(part) != expected:
+        raise ValueError(
+            f"the rows of {title(name)} changed between two reads, as they can after a merge or "
+            "shuffle. Call .persist() on it first, or write it to Parquet and read it back"
+        )
+    return part.index
+
+
+def _cells(name: str, part: pd.DataFrame, expected: Fingerprint) -> Array:
+    _index(name, part, expected)
+    return np.asarray(numbers(name, part), dtype=float)

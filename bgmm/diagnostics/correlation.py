@@ -1,0 +1,124 @@
+"""The correlation that is left within clusters, which a mixture mimics with extra clusters."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bgmm.diagnostics.features import ClusterMeans, cluster_means
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.parameters import varies_by_cluster
+from bgmm.diagnostics.sample import Sample, feature_names
+from bgmm.families.parameters import GaussianParameters
+from bgmm.selection.criteria import cost_per_parameter
+from bgmm.starts.points import unbounded
+from bgmm.support.arrays import Array
+
+MAX_FEATURES = 200  # of each block: those with the largest effect
+_BEYOND_CHANCE = 5  # standard errors
+# Clusters are added until the correlation that is left no longer pays for one, so a part of that
+# price is sign enough.
+_LEFT_OVER = 0.25
+_FEWEST_CELLS = 3  # in a cluster's column, for its residuals to count
+_COLUMNS = ["first_block", "second_block", "n_pairs", "typical", "strongest"]
+_COLUMNS += ["first_feature", "second_feature", "modelled", "may_inflate_k"]
+
+
+class Residuals(NamedTuple):
+    """Some features of a block, standardised within each row's cluster."""
+
+    block: str
+    names: Array
+    values: Array  # (n, p), 0 where missing
+    seen: Array  # (n, p)
+
+
+def residual_correlation(result: Fitted) -> pd.DataFrame:
+    """See `FitResult.residual_correlation`."""
+    sample = result.diagnostic_rows
+    members = _draw_members(sample)
+    residuals = [
+        _residuals(sample, name, own, members) for name, own in cluster_means(sample).items()
+    ]
+    sizes = np.maximum(members.sum(axis=0), 2)
+    centring = members @ (sizes / (sizes - 1))  # a cluster's mean uses up one of its rows
+    rows = [
+        _between(sample, first, second, centring, _price_of_a_cluster(result) / result.n)
+        for first, second in itertools.combinations_with_replacement(residuals, 2)
+        if first is not second or len(first.names) > 1
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _price_of_a_cluster(result: Fitted) -> float:
+    """Return about what the criterion charges for one more cluster."""
+    varying = sum(varies_by_cluster(own).sum() for own in result.model.parameters.values())
+    return (1 + varying) * cost_per_parameter(result.options.criterion, result.n)
+
+
+def _draw_members(sample: Sample) -> Array:
+    """Draw each row's cluster (n, K): the likeliest would cut overlapping ones along a slant."""
+    lots = np.random.default_rng(0).random((len(sample.weights), 1))
+    codes = (sample.responsibilities.cumsum(axis=1)[:, :-1] < lots).sum(axis=1)
+    return codes[:, None] == np.arange(sample.model.n_components)
+
+
+def _residuals(sample: Sample, name: str, means: ClusterMeans, members: Array) -> Residuals:
+    columns = np.argsort(-means.effect_sizes, kind="stable")[:MAX_FEATURES]
+    cells = unbounded(name, _without_shifts(sample, name, members)[:, columns])
+    values, seen = np.zeros(cells.shape), np.zeros(cells.shape)
+    for rows in members.T:
+        own, present = cells[rows], ~np.isnan(cells[rows])
+        within = ClusterMeans.of(own, sample.weights[rows, None])
+        varies = np.fmax.reduce(own, initial=-np.inf) > np.fmin.reduce(own, initial=np.inf)
+        seen[rows] = present = present & varies & (present.sum(axis=0) >= _FEWEST_CELLS)
+        values[rows] = np.where(present, (own - within.centre) / within.deviation, 0.0)
+    return Residuals(name, feature_names(sample.model, name)[columns], values, seen)
+
+
+def _without_shifts(sample: Sample, name: str, members: Array) -> Array:
+    """Take a draw of each row's shift off its cells. A best guess would correlate the rest."""
+    cells, whole = sample.blocks[name], sample.model.parameters[name]
+    if not isinstance(whole, GaussianParameters) or whole.shift_variances is None:
+        return cells
+    codes = members.argmax(axis=1)
+    loadings = np.sqrt(whole.shift_variances)[codes]
+    pulls = np.where(np.isnan(cells), 0.0, loadings / whole.unshifted().variances[codes])
+    precisions = 1 + (pulls * loadings).sum(axis=1)
+    shifts = np.nansum(pulls * (cells - whole.means[codes]), axis=1) / precisions
+    shifts += np.random.default_rng(1).standard_normal(len(cells)) / np.sqrt(precisions)
+    return cells - shifts[:, None] * loadings
+
+
+def _between(
+    sample: Sample, first: Residuals, second: Residuals, centring: Array, price_per_row: float
+) -> tuple[Any, ...]:
+    """Summarise the pairs of features that two blocks, or one with itself, have."""
+    pairs = np.ones((len(first.names), len(second.names)), bool)
+    left, right = np.nonzero(np.triu(pairs, 1) if first is second else pairs)
+    found, chance = (a[left, right] for a in _correlations(first, second, sample.weights, centring))
+    # To first order, modelling the correlations would add n * excess to twice the log-likelihood.
+    excess, top = (found**2 - chance).sum(), np.argmax(found**2 - _BEYOND_CHANCE * chance)
+    matters = excess > max(
+        _LEFT_OVER * price_per_row, _BEYOND_CHANCE * np.sqrt(2 * chance @ chance)
+    )
+    modelled = (
+        first.block == second.block == "gaussian" and sample.model.structure.shape == "correlated"
+    )
+    return (
+        *(first.block, second.block, len(found), np.sqrt(max(excess, 0) / len(found))),
+        *(found[top], first.names[left[top]], second.names[right[top]]),
+        *(modelled, bool(matters and not modelled and sample.model.n_components > 1)),
+    )
+
+
+def _correlations(
+    first: Residuals, second: Residuals, weights: Array, centring: Array
+) -> tuple[Array, Array]:
+    """Return the correlations (p, q), and the mean square that chance alone would give them."""
+    left, right = first.values**2, second.values**2
+    scale = ((left.T * weights) @ second.seen) * ((first.seen.T * weights) @ right)
+    scale[scale == 0] = np.inf
+    products = (first.values.T * weights) @ second.values
+    return products / np.sqrt(scale), (left.T * (centring * weights**2)) @ right / scale

@@ -1,0 +1,58 @@
+"""The nonparametric bootstrap: resampled rows as weights, and refitted clusters matched back."""
+
+import numpy as np
+
+from bgmm.diagnostics.refits import Refitter
+from bgmm.diagnostics.sample import Sample
+from bgmm.em.chunk import Chunk
+from bgmm.support.arrays import Array
+
+_FEWEST_DRAWS = 2
+
+
+def resampled(refitter: Refitter, count: int, rng: np.random.Generator) -> Chunk:
+    """Return the rows with `count` weightings, each a draw of n rows with replacement.
+
+    n is that of the whole table, so that a subsample gives the whole table's sampling error.
+    """
+    weights, n_draws = refitter.sample.weights, max(round(refitter.n), _FEWEST_DRAWS)
+    if n_draws == len(weights) and (weights == weights[0]).all():  # several times faster
+        draws = rng.integers(n_draws, size=(count, n_draws))
+        counts = _count_by_row(draws, n_draws)
+    else:
+        counts = rng.multinomial(n_draws, weights / weights.sum(), count)
+    return refitter.sample.chunk._replace(weights=counts * (refitter.n / n_draws))
+
+
+def match_clusters(sample: Sample, labels: Array) -> tuple[Array, Array]:
+    """Pair the fitted clusters with those of B other partitions (B, n), for the most overlap.
+
+    Returns
+    -------
+    partners, jaccard : ndarray of shape (B, K)
+        Each fitted cluster's partner, and the Jaccard index of the two.
+    """
+    k = sample.model.n_components
+    cells = sample.codes * (k + 1) + labels
+    shared = _count_by_row(cells, (k + 1) ** 2, sample.weights).reshape(-1, k + 1, k + 1)
+    either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=2, keepdims=True) - shared
+    jaccard = (shared / np.where(either, either, 1))[:, :k, :k]
+    partners = _assign(jaccard)
+    return partners, np.take_along_axis(jaccard, partners[..., None], axis=2)[..., 0]
+
+
+def _assign(similarity: Array) -> Array:
+    """Solve B assignment problems (B, K, K). Where no two rows want one column, each gets it."""
+    partners = similarity.argmax(axis=2)
+    for contested in np.flatnonzero((np.diff(np.sort(partners), axis=1) == 0).any(axis=1)):
+        from scipy.optimize import linear_sum_assignment  # slower to import than most bootstraps
+
+        partners[contested] = linear_sum_assignment(similarity[contested], maximize=True)[1]
+    return partners
+
+
+def _count_by_row(codes: Array, n_codes: int, weights: Array | None = None) -> Array:
+    """Count the codes in each row of (B, n), as (B, n_codes)."""
+    places = codes + np.arange(len(codes))[:, None] * n_codes
+    weights = None if weights is None else np.tile(weights, len(codes))
+    return np.bincount(places.ravel(), weights, len(codes) * n_codes).reshape(-1, n_codes)

@@ -1,0 +1,102 @@
+"""The rows that diagnostics look at: all of them, or a random subsample of a very large table."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bgmm.data.dataset import Dataset
+from bgmm.data.table import Table, weights_of_filled
+from bgmm.em.chunk import Chunk
+from bgmm.model.mixture import Mixture
+from bgmm.support.arrays import Array
+
+MAX_ROWS = 20_000
+_QUICK_CELLS, _ENOUGH_ROWS = 2**22, 2000  # a wide table gives fewer rows,
+_MAX_CELLS, _FEWEST_ROWS = 2**26, 300  # and a very wide one fewer still, to spare memory
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in memory that have data and weight, and the model that was fitted to their table.
+
+    Attributes
+    ----------
+    model : Mixture
+    blocks : dict of ndarray of shape (n, p)
+        The modelled columns.
+    weights, positions : ndarray of shape (n,)
+        Each row's weight, and its place in the table.
+    known : ndarray of shape (n,) or None
+        Known clusters, as in `Chunk`.
+    is_partial : bool
+        Whether the rows are a subsample.
+    """
+
+    model: Mixture
+    blocks: dict[str, Array]
+    weights: Array
+    positions: Array
+    known: Array | None
+    is_partial: bool
+
+    @property
+    def chunk(self) -> Chunk:
+        """The rows as the numerical core reads them."""
+        return Chunk(self.blocks, self.weights, self.known)
+
+    @functools.cached_property
+    def responsibilities(self) -> Array:
+        """Shape (n, K), or (n, K + 1) with the noise last."""
+        return self.model.posterior(self.chunk)[:, :-1]
+
+    @functools.cached_property
+    def codes(self) -> Array:
+        """Each row's likeliest cluster (n,) by position; K is the noise."""
+        return self.responsibilities.argmax(axis=1)
+
+    @property
+    def memberships(self) -> Array:
+        """The weight (n, K) that each row gives to each cluster."""
+        return self.responsibilities[:, : self.model.n_components] * self.weights[:, None]
+
+    def describe(self) -> str:
+        """Say which rows these are."""
+        rows = f"{len(self.positions):,} rows"
+        return f"a random subsample of {rows}" if self.is_partial else f"all {rows} with data"
+
+
+def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
+    """Gather a fit's rows. The seed is fixed, so that all diagnostics see the same ones."""
+    table = dataset.table
+    positions, is_partial = _choose_rows(table)
+    kept = {name: model.schemas[name].kept for name in model.parameters}
+    whole = table.gather(positions)._replace(kept=kept)
+    own = Chunk({name: whole.cells(name) for name in kept}, whole.weights, whole.known)
+    weights = weights_of_filled(own)
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        own, weights, positions = own.take(rows), weights[rows], positions[rows]
+    return Sample(model, own.blocks, weights, positions, own.known, is_partial)
+
+
+def _choose_rows(table: Table) -> tuple[Array, bool]:
+    """Return the positions of some rows that have weight, and whether others are left."""
+    width = sum(table.widths.values())
+    size = max(_QUICK_CELLS // width, min(_ENOUGH_ROWS, _MAX_CELLS // width), _FEWEST_ROWS)
+    size = min(size, MAX_ROWS)
+    counted = None if table.weights is None else np.flatnonzero(table.weights)
+    available = table.n_rows if counted is None else len(counted)
+    chosen = np.sort(np.random.default_rng(0).choice(available, min(size, available), False))
+    return chosen if counted is None else counted[chosen], available > size
+
+
+def feature_names(model: Mixture, block: str) -> Array:
+    """Return the names (p,) of a block's modelled columns, as objects of their own types."""
+    return pd.Index(model.columns[block]).to_flat_index().to_numpy(dtype=object)
+
+
+def cluster_names(model: Mixture) -> Array:
+    """Return the clusters' names (K,), without the noise."""
+    return model.component_names.to_numpy()[: model.n_components]

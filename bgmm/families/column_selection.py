@@ -1,0 +1,126 @@
+"""Column selection inside the M-step."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bgmm.em.fits import Fits
+from bgmm.em.term import Update
+from bgmm.families.exponential import ExponentialFamily, Moments
+from bgmm.kernels.columns import choose_columns
+from bgmm.support.arrays import Array, map_fields
+
+
+class Density(NamedTuple):
+    """A family's estimate in the forms that the M-step needs; arrays are (B, K, p)."""
+
+    parameters: Any
+    eta: Sequence[Array]
+    normaliser: Array
+    log_prior: Array | None  # (B, p)
+
+    @classmethod
+    def fitted(cls, family: ExponentialFamily, moments: Moments) -> "Density":
+        """Estimate a family from moments."""
+        parameters = family.estimate(moments)
+        log_prior = family.log_prior(parameters)
+        if log_prior is not None:  # a tied parameter's prior counts once
+            log_prior = (
+                log_prior.sum(axis=1) / np.where(moments.tied, log_prior.shape[1], 1)[:, None]
+            )
+        return cls(parameters, *family.natural(parameters), log_prior)
+
+    def total_log_prior(self) -> Array | float:
+        """Return each fit's log prior (B,)."""
+        return 0.0 if self.log_prior is None else self.log_prior.sum(axis=1)
+
+    def gain_over(self, other: "Density", moments: Moments) -> Array:
+        """Return what each column (B, p) gains in expected log-likelihood plus log prior."""
+        gains = np.einsum("bkp,bkp->bp", moments.counts, other.normaliser - self.normaliser)
+        for mean, own, others in zip(moments.means, self.eta, other.eta, strict=True):
+            gains += np.einsum("bkp,bkp,bkp->bp", moments.counts, mean, own - others)
+        if self.log_prior is not None and other.log_prior is not None:
+            gains += self.log_prior - other.log_prior
+        return gains
+
+
+def select_columns(
+    family: ExponentialFamily, moments: Moments, own: Density, fits: Fits, n: float
+) -> tuple[Density, Update]:
+    """Keep per-cluster parameters only in the columns whose gain exceeds their BIC penalty.
+
+    Among many columns some pass that test by chance, and together they can invent a cluster. A
+    prior that is even over how many columns are chosen charges for the choice itself.
+    """
+    n_clusters, wanted = moments.counts.shape[1], fits.select_columns
+    most = needed = family.n_parameters(n_clusters, moments.tied)
+    if n_clusters > 2 and fits.two_levels.any():
+        own = _blend(fits.two_levels[:, None], _in_two_levels(family, moments, own), own)
+        needed = np.where(fits.two_levels[:, None], family.n_parameters(2, moments.tied), most)
+    shared = Density.fitted(family, _pool(moments))
+    extra = needed - family.n_parameters(1, moments.tied)
+    kurtosis_charge = (
+        family.kurtosis_charge
+        * (wanted & ~moments.tied)[:, None]
+        * extra
+        / np.maximum(family.n_free, 1)
+    )
+    gains = own.gain_over(shared, moments) - 0.5 * np.log(n) * (extra + kurtosis_charge)
+    chosen = np.empty(gains.shape, bool)
+    cost = choose_columns(gains, np.sort(gains), _log_choices(gains.shape[1]), wanted, chosen)
+    density = _blend(chosen, own, shared)
+    n_shared = (most - needed + extra * ~chosen).sum(axis=1)
+    saved = n_shared - (kurtosis_charge * chosen).sum(axis=1)
+    log_prior = density.total_log_prior() + 0.5 * np.log(n) * saved - cost
+    return density, Update(density.parameters, log_prior, n_shared, cost, chosen.any(axis=1))
+
+
+def _in_two_levels(family: ExponentialFamily, moments: Moments, own: Density) -> Density:
+    """Rank the clusters in each column, and fit those above and below the best cut as two."""
+    ranks = own.eta[0].argsort(axis=1).argsort(axis=1)
+    best = _cut(family, moments, ranks >= 1)
+    for cut in range(2, ranks.shape[1]):
+        rival = _cut(family, moments, ranks >= cut)
+        best = _blend(rival.gain_over(best, moments) > 0, rival, best)
+    return best
+
+
+def _cut(family: ExponentialFamily, moments: Moments, high: Array) -> Density:
+    """Fit one distribution to the clusters that `high` (B, K, p) marks, and one to the others."""
+    low, top = (_pool(moments._replace(counts=moments.counts * side)) for side in (~high, high))
+    counts, means = np.hstack([low.counts, top.counts]), np.dstack([low.means, top.means])
+    two = Density.fitted(family, Moments(counts, means, moments.tied))
+
+    def by_cluster(levels: Array) -> Array:
+        return np.where(high, levels[..., 1:, :], levels[..., :1, :])
+
+    eta, normaliser = list(map(by_cluster, two.eta)), by_cluster(two.normaliser)
+    return Density(map_fields(by_cluster, two.parameters), eta, normaliser, two.log_prior)
+
+
+def _pool(moments: Moments) -> Moments:
+    """Merge the clusters into one."""
+    counts, means, tied = moments
+    total = counts.sum(axis=1, keepdims=True)
+    merged = np.einsum("bkp,sbkp->sbp", counts, means)[:, :, None] / total
+    return Moments(total, merged, tied)
+
+
+@functools.lru_cache(maxsize=8)
+def _log_choices(width: int) -> Array:
+    """Return log C(width, s) for s from 0 to width."""
+    counts = np.arange(1, width + 1)
+    return np.concatenate([[0.0], np.log(counts[::-1] / counts).cumsum()])
+
+
+def _blend(chosen: Array, own: Density, shared: Density) -> Density:
+    pick: Any = functools.partial(np.where, chosen[:, None])
+    priors: Any = own.log_prior, shared.log_prior
+    return Density(
+        map_fields(pick, own.parameters, shared.parameters),
+        list(map(pick, own.eta, shared.eta)),
+        pick(own.normaliser, shared.normaliser),
+        None if own.log_prior is None else np.where(chosen, priors[0], priors[1]),
+    )

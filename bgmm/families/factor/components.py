@@ -1,0 +1,112 @@
+"""The principal components of a table, from which the factor model of any rank is cut."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bgmm.em.chunk import Chunk
+from bgmm.families.factor.family import Factor
+from bgmm.families.factor.scaling import Families, fit_scalings
+from bgmm.families.factor.space import FactorSpace, Scores, observed_products
+from bgmm.support.arrays import Array
+from bgmm.support.eigen import leading_axes, noise_edge
+from bgmm.support.workers import Workers
+
+MAX_RANK = 16
+_FAR = 4.0  # times the median squared length: a row further out turns the axes no more
+_IMPUTATIONS = 2
+_LEAST_RESIDUAL = 1e-4  # of a column's variance
+_LEAST_VARIANCE = 1e-7  # of a score
+
+
+class PrincipalComponents:
+    """The leading axes of some rows' continuous blocks, on their common scale.
+
+    Attributes
+    ----------
+    scalings : dict of Scaling
+    scaled : Scaled
+    variances : ndarray of shape (q,)
+        At most `MAX_RANK`.
+    n_signal : int
+        How many of them stand out from noise.
+    """
+
+    def __init__(self, families: Families, chunk: Chunk, workers: Workers) -> None:
+        self.families = families
+        self.scalings, self.scaled, self._steps = fit_scalings(families, chunk, workers)
+        values, missing, _ = self.scaled
+        lengths = np.einsum("pn,pn->n", values, values)
+        far = np.maximum(lengths / max(_FAR * np.median(lengths), 1e-300), 1.0)
+        self._weights = chunk.row_weights / (far if np.median(lengths) else 1.0)
+        self._weights /= self._weights.sum()
+        self._decompose()
+        for _ in range(0 if missing is None else _IMPUTATIONS):
+            self._impute_and_decompose()
+
+    def space(self, rank: int) -> FactorSpace:
+        """Return the space of the leading axes."""
+        loadings = np.ascontiguousarray(self._axes[:, :rank])
+        unexplained = self._column_variances - loadings**2 @ self.variances[:rank]
+        free = np.maximum(1 - np.einsum("pq,pq->p", loadings, loadings), 0.05) * self._observed
+        least = _LEAST_RESIDUAL * np.maximum(
+            self._column_variances, 1e-3 * self._column_variances.mean()
+        )
+        return FactorSpace(
+            self.families, self.scalings, loadings, np.maximum(unexplained / free, least + 1e-300)
+        )
+
+    def family(self, ranks: Sequence[int], has_missing: bool, width: int | None = None) -> Factor:
+        """Return the family that fits data set i at `ranks[i]`, and projects at the last of them."""
+        width = width or max(ranks)
+        coarse = np.flatnonzero(self._steps)
+        steps = self._axes[coarse, :width] * (self._steps[coarse, None] / 2)
+        floor = steps.T @ steps + _LEAST_VARIANCE * np.eye(width)
+        return Factor(
+            self.space(ranks[-1]), np.array(ranks), has_missing, self.variances[:width], floor
+        )
+
+    def scores(self, ranks: Sequence[int]) -> list[Scores]:
+        """Return the rows' scores at several ranks."""
+        loadings = self._axes[:, : max(ranks)]
+        projections, coverage = (
+            self.scaled.values.T @ loadings,
+            observed_products(self.scaled, loadings),
+        )
+        return [
+            self.space(q).scores(self.scaled, projections[:, :q], coverage[:, :q, :q])
+            for q in ranks
+        ]
+
+    def leading_scores(self) -> Array:
+        """Return the rows (n, q) on the axes above noise."""
+        return self.scaled.values.T @ self._axes[:, : max(self.n_signal, 2)]
+
+    def _decompose(self) -> None:
+        values, missing, _ = self.scaled
+        self.variances, self._axes = leading_axes(values, MAX_RANK, self._weights)
+        self._column_variances = np.einsum("pn,pn,n->p", values, values, self._weights)
+        lost = 0.0 if missing is None else np.einsum("pn,n->p", missing, self._weights)
+        self._observed = np.maximum(1 - lost, 0.05)
+        self.n_signal = self._count_signal()
+
+    def _count_signal(self) -> int:
+        """Count the axes that exceed what the variance left after the earlier ones would give."""
+        (width, n_rows), left = self.scaled.values.shape, self._column_variances.sum()
+        for rank, variance in enumerate(self.variances):
+            if variance <= left / (width - rank) * noise_edge(n_rows - 1 - rank, width - rank) * (
+                1 + 1e-9
+            ):
+                return rank
+            left -= variance
+        return len(self.variances)
+
+    def _impute_and_decompose(self) -> None:
+        """Fill the gaps from the axes, or a block that some rows lack would count for too little."""
+        values, missing, _ = self.scaled
+        rank = max(self.n_signal, 1)
+        family = self.family([rank], True)
+        expected = family.unbounded(family.cells_of(self.scores([rank])[0]))
+        np.copyto(values, self._axes[:, :rank] @ expected.T, where=missing)
+        self._decompose()
+        values[missing] = 0.0

@@ -1,0 +1,186 @@
+"""Putting all continuous blocks on one scale, on which each block has the same total variance."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bgmm.em.chunk import Chunk
+from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.spread import quantiles_of
+from bgmm.support.arrays import Array
+from bgmm.support.workers import Workers
+
+KNEE = 2.0  # standard deviations: beyond it, asinh draws a cell's distance in
+_WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
+_LEVEL_SHARE, _LEVEL_ROWS = 0.05, 3  # of a column's cells, for a value to be a level
+_PROBED = 500  # columns from which a block's kind of link is chosen
+_SLAB_CELLS = 2**16
+
+Families = Mapping[str, ContinuousFamily]
+
+
+class Scaling(NamedTuple):
+    """One block's map: x = weight * (KNEE * asinh((link(cell) - centre) / (KNEE * scale)) - mean)."""
+
+    link: Array  # (2, p)
+    centre: Array  # (p,), like the rest
+    scale: Array
+    mean: Array
+    weight: Array
+    low: Array  # the range of x in the fitted rows
+    high: Array
+
+
+class Scaled(NamedTuple):
+    """Rows on the common scale. Columns come first, so that a slab of them is contiguous."""
+
+    values: Array  # (P, n), 0 where missing
+    missing: Array | None  # (P, n)
+    log_slopes: Array  # (n,): the log Jacobian of each row's map
+
+
+class _Slab(NamedTuple):
+    family: ContinuousFamily
+    name: str
+    columns: slice  # of the block
+    place: slice  # among all P columns
+
+
+def fit_scalings(
+    families: Families, chunk: Chunk, workers: Workers
+) -> tuple[dict[str, Scaling], Scaled, Array]:
+    """Return each block's scaling, the rows under it, and the step (P,) between coarse levels."""
+    slabs = _slabs(families, {name: chunk.width(name) for name in families}, chunk.n_rows)
+    values = np.empty((slabs[-1].place.stop, chunk.n_rows))
+    kinds = {name: family.choose_link(_probe(chunk, name)) for name, family in families.items()}
+    parts = workers.map(lambda slab: _fit_slab(slab, chunk, kinds[slab.name], values), slabs)
+    steps, scalings = np.concatenate([part[1] for part in parts]), {}
+    for name in families:
+        places = [slab.place for slab in slabs if slab.name == name]
+        own = (part[0] for slab, part in zip(slabs, parts, strict=True) if slab.name == name)
+        link, centre, scale, mean, variance, low, high = map(np.hstack, zip(*own, strict=True))
+        weight, block = max(variance.sum(), 1e-12) ** -0.5, slice(places[0].start, places[-1].stop)
+        values[block] *= weight
+        steps[block] *= weight
+        weights = np.full(len(mean), weight)
+        scalings[name] = Scaling(link, centre, scale, mean, weights, low * weight, high * weight)
+    return scalings, _finish(values, np.sum([part[2] for part in parts], axis=0), scalings), steps
+
+
+def apply_scalings(families: Families, scalings: Mapping[str, Scaling], chunk: Chunk) -> Scaled:
+    """Put rows on the common scale. A block that they lack is missing."""
+    slabs = _slabs(families, {name: len(scalings[name].mean) for name in families}, chunk.n_rows)
+    values, log_slopes = (
+        np.full((slabs[-1].place.stop, chunk.n_rows), np.nan),
+        np.zeros(chunk.n_rows),
+    )
+    for slab in (slab for slab in slabs if slab.name in chunk.blocks):
+        link, centre, scale, mean, weight, *_ = (a[..., slab.columns] for a in scalings[slab.name])
+        line, link_slopes = slab.family.to_line(_columns(chunk, slab), link)
+        drawn_in, slopes = _draw_in(line, centre, scale, link_slopes)
+        np.multiply(drawn_in - mean[:, None], weight[:, None], out=values[slab.place])
+        log_slopes += slopes
+    return _finish(values, log_slopes, scalings)
+
+
+def undo_scalings(
+    families: Families, scalings: Mapping[str, Scaling], values: Array
+) -> dict[str, Array]:
+    """Return each block's cells (n, p) for values (P, n), held to the range that was fitted."""
+    blocks, first = {}, 0
+    for name, family in families.items():
+        centre, scale, mean, weight, low, high = (a[:, None] for a in scalings[name][1:])
+        drawn_in = values[first : first + len(mean)].clip(low, high) / weight + mean
+        line = centre + KNEE * scale * np.sinh(drawn_in / KNEE)
+        blocks[name], first = family.from_line(line, scalings[name].link).T, first + len(mean)
+    return blocks
+
+
+def _slabs(families: Families, widths: Mapping[str, int], n_rows: int) -> list[_Slab]:
+    slabs, offset, step = [], 0, max(1, _SLAB_CELLS // n_rows)
+    for name, family in families.items():
+        for first in range(0, widths[name], step):
+            stop = min(first + step, widths[name])
+            slabs.append(
+                _Slab(family, name, slice(first, stop), slice(offset + first, offset + stop))
+            )
+        offset += widths[name]
+    return slabs
+
+
+def _columns(chunk: Chunk, slab: _Slab) -> Array:
+    return np.array(chunk.columns(slab.name, slab.columns).T, order="C")
+
+
+def _probe(chunk: Chunk, name: str) -> Array:
+    """Return evenly spaced columns (m, n) of a block, each sorted."""
+    spaced = slice(None, None, -(-chunk.width(name) // _PROBED))
+    return np.sort(np.array(chunk.columns(name, spaced).T, order="C"), axis=1)
+
+
+def _fit_slab(slab: _Slab, chunk: Chunk, kind: int, values: Array) -> tuple[Scaling, Array, Array]:
+    """Scale some columns into `values`. The returned `weight` holds their variances."""
+    columns, weights = _columns(chunk, slab), chunk.row_weights
+    ordered = np.sort(columns, axis=1)
+    has_missing = np.isnan(ordered[:, -1]).any()
+    seen = ~np.isnan(columns) if has_missing else np.ones((1, chunk.n_rows), bool)
+    counts, totals = seen.sum(axis=1), np.maximum(seen @ weights, 1e-300)
+
+    def mean_of(cells: Array) -> Array:
+        return (np.where(seen, cells, 0.0) if has_missing else cells) @ weights / totals
+
+    link = slab.family.fit_link(ordered, kind)
+    line, link_slopes = slab.family.to_line(columns, link)
+    marks = quantiles_of(ordered, counts + np.zeros(len(ordered), int), np.array([0, 0.1, 0.9, 1]))
+    least, low, high, most = slab.family.to_line(marks, link)[0].T
+    margin = np.where(high > low, _WINSOR * (high - low), np.inf)
+    tame = np.minimum(np.maximum(line, (low - margin)[:, None]), (high + margin)[:, None])
+    centre = mean_of(tame)
+    tame -= centre[:, None]
+    scale = np.sqrt(mean_of(np.square(tame, out=tame)))
+    scale[~(scale > 1e-60)] = 1.0
+    drawn_in, slopes = _draw_in(line, centre, scale, link_slopes)
+    mean = mean_of(drawn_in)
+    centred = np.subtract(drawn_in, mean[:, None], out=values[slab.place])
+    ends = _draw_in(np.column_stack([least, most]), centre, scale, None)[0].T - mean
+    scaling = Scaling(link, centre, scale, mean, mean_of(centred**2), ends[0], ends[1])
+    return scaling, _level_steps(ordered, centred), slopes
+
+
+def _draw_in(
+    line: Array, centre: Array, scale: Array, link_slopes: Array | None
+) -> tuple[Array, Array]:
+    """Standardise columns (p, n) and tame their tails. Also sum each row's log slopes (n,)."""
+    ratios = line - centre[:, None]
+    ratios *= 1 / (KNEE * scale[:, None])
+    slopes = np.log1p(np.square(ratios))
+    slopes *= -0.5
+    slopes -= np.log(scale)[:, None]
+    if link_slopes is not None:
+        slopes += link_slopes
+    sums = slopes.sum(axis=0)
+    np.arcsinh(ratios, out=ratios)
+    ratios *= KNEE
+    return ratios, np.nansum(slopes, axis=0) if np.isnan(sums).any() else sums
+
+
+def _level_steps(ordered: Array, scaled: Array) -> Array:
+    """Return each column's longest step (p,) from a much repeated value to the next one."""
+    lag, steps = max(_LEVEL_ROWS, int(_LEVEL_SHARE * ordered.shape[1])) - 1, np.zeros(len(ordered))
+    repeats = ordered[:, lag:] == ordered[:, :-lag]
+    if (coarse := repeats.any(axis=1)).any():
+        ends, starts = (np.pad(repeats[coarse], [(0, 0), pad]) for pad in [(lag, 0), (0, lag)])
+        rises = np.nan_to_num(np.diff(np.sort(scaled[coarse], axis=1), axis=1))
+        steps[coarse] = (rises * (ends[:, :-1] | starts[:, 1:])).max(axis=1)
+    return steps
+
+
+def _finish(values: Array, log_slopes: Array, scalings: Mapping[str, Scaling]) -> Scaled:
+    """Mark the missing cells, and add the blocks' weights to the Jacobian."""
+    log_weights = np.log(np.concatenate([scaling.weight for scaling in scalings.values()]))
+    if not np.isnan(np.ones(len(values)) @ values).any():
+        return Scaled(values, None, log_slopes + log_weights.sum())
+    missing = np.isnan(values)
+    values[missing] = 0.0
+    return Scaled(values, missing, log_slopes + np.einsum("p,pn->n", log_weights, ~missing))

@@ -1,0 +1,148 @@
+"""The one protocol through which the rest of the package meets any block."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from bgmm.em.layout import Layout
+from bgmm.em.term import Term, View
+from bgmm.families.stored import Entries
+from bgmm.families.structure import Structure
+from bgmm.families.summary import LARGEST, BlockSummary, Columns
+from bgmm.support.arrays import Array
+
+
+class BlockFamily(ABC):
+    """The distribution of one block's cells within a cluster.
+
+    A family holds no data and no estimates. For a fit it builds terms, which do the M-step, and
+    those return the parameters in the data's units. `Family` is the base for independent columns.
+
+    Attributes
+    ----------
+    kind : str
+        The family's name in a model file and in the option `hard`.
+    bounds : pair of float
+        The range of a cell.
+    has_ends : bool
+        Whether cells at those bounds are point masses.
+    starts_first : bool
+        Whether the block is fitted alone in the first stage of BGMMn.
+    is_continuous : bool
+        Whether this is a `ContinuousFamily`, whose block can join the factor model.
+    has_coordinates : bool
+        Whether `unbounded` gives coordinates that need no scaling, not one for each column.
+    """
+
+    kind = "custom"
+    bounds = (-LARGEST, LARGEST)
+    has_ends = False
+    starts_first = False
+    is_continuous = False
+    has_coordinates = False
+
+    # Reading and checking cells
+
+    def read(self, table: Any) -> tuple[Self, Any]:
+        """Return the family as it is for this table, and the table in numbers."""
+        return self, table
+
+    def present(self, cells: Array) -> Array:
+        """Undo `read` for drawn cells (n, p)."""
+        return cells
+
+    def explain(self, value: float, columns: Columns, others: Mapping[str, Columns]) -> str:
+        """Say what is wrong with a finite cell outside the bounds, and the likely cure."""
+        return f"{value:.12g} is too large to model (the limit is {LARGEST:g}); rescale the column or take logs"
+
+    def advice(self, cells: Array) -> str | None:
+        """Return a warning on cells (n, p) that can be fitted as they are, but should not be."""
+        return None
+
+    def remark(self, columns: Columns) -> str | None:
+        """Return what follows the block's name in a note, if it may be of the wrong family."""
+        return None
+
+    # Structures
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the user has left it open how the block's columns depend on one another."""
+        return True
+
+    @property
+    def wants_factors(self) -> bool:
+        """Whether the block asks for the factor model."""
+        return False
+
+    def under(self, covariance: str) -> Self:
+        """Return the family under a fit's `covariance`, unless it has its own."""
+        return self
+
+    def choices(self, beta_precision: str) -> dict[str, list[Any]]:
+        """List the values that the family allows in its fields of a `Structure`, tied first."""
+        return {}
+
+    def is_tied(self, structure: Structure) -> bool:
+        """Say whether the clusters share their spread."""
+        return False
+
+    def fitted(self, structure: Structure) -> Self:
+        """Return the family with what a search has chosen for it."""
+        return self
+
+    def in_words(self, structure: Structure) -> str | None:
+        """Complete the sentence "Its features were ..." of a methods paragraph."""
+        return None
+
+    # Coordinates
+
+    def unbounded(self, cells: Array) -> Array:
+        """Return coordinates (..., n, d) on the real line, in which rows can be compared."""
+        return cells
+
+    def features(self, cells: Array, names: Array) -> tuple[Array, Array, Array]:
+        """Return numbers (n, m) whose means describe a cluster, their names and their columns."""
+        return cells, names, np.arange(len(names))
+
+    def row_loadings(self, block: BlockSummary) -> Array | None:
+        """Return how standardised columns (p,) move with a shift of their row, if that is modelled."""
+        return None
+
+    def standardise_sets(self, cells: Array) -> tuple[Array, Array | float]:
+        """Put data sets (R, n, p) in common units; return them and their log Jacobians (R,)."""
+        return cells, 0.0
+
+    # Fitting
+
+    @abstractmethod
+    def terms(self, block: BlockSummary, layout: Layout) -> list[Term]:
+        """Build the terms that fit a block."""
+
+    @abstractmethod
+    def terms_for(self, parameters: Any, view: View, cells: Array, layout: Layout) -> list[Term]:
+        """Build the terms that evaluate given parameters on new cells (n, p)."""
+
+    @abstractmethod
+    def background(self, block: BlockSummary) -> Any:
+        """Return the noise component's parameters, as one cluster."""
+
+    def require_memory(self, width: int, n_clusters: int) -> None:
+        """Refuse a model that needs more memory than its columns times its clusters suggest."""
+        return
+
+    # Fitted parameters
+
+    @abstractmethod
+    def draw(self, parameters: Any, labels: Array, rng: np.random.Generator) -> Any:
+        """Draw a row from each of the given clusters (n,)."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments, as JSON, from which a built-in family is built again."""
+        return {}
+
+    @abstractmethod
+    def from_arrays(self, entries: Entries, n_clusters: int, width: int) -> Any:
+        """Return checked parameters from a model file."""

@@ -1,0 +1,77 @@
+"""Write a result into an AnnData or MuData object."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bgmm.data.blocks import label
+from bgmm.result import FitResult
+from bgmm.support.arrays import Array
+
+
+def annotate(data: Any, result: FitResult, *, key: str = "bgmm") -> None:
+    """Write each observation's cluster and responsibilities into `data`, matching rows by id.
+
+    ====================================  ======================================================
+    ``obs[key]``                          The cluster, as a category of text; "-1" is the noise
+    ``obs[key + "_probability"]``         The responsibility of that cluster
+    ``obsm[key + "_responsibilities"]``   An array (n_obs, K), or (n_obs, K + 1) with noise
+    ``uns[key]["clusters"]``              The names of that array's columns
+    ====================================  ======================================================
+
+    Observations that the result lacks get missing values. A result from plain arrays has no ids,
+    and is matched by position.
+
+    Parameters
+    ----------
+    data : AnnData or MuData
+        Changed in place. A MuData is annotated at its top level; pass ``mdata["rna"]`` to
+        annotate a modality.
+    result : FitResult
+    key : str, default "bgmm"
+        Entries under an earlier use of the same key are replaced.
+    """
+    _check_arguments(data, result, key)
+    rows = _rows_of(data, result)
+    found, fitted = rows >= 0, result.responsibilities.to_numpy()
+    responsibilities = np.where(found[:, None], fitted[rows], np.nan)
+    # Only text can name a category in every h5ad reader, and "ER+/HER2-" cannot name a column.
+    clusters = pd.Index([str(name) for name in result.responsibilities.columns], dtype=object)
+    codes = result.responsibilities.columns.get_indexer(result.labels)
+    data.obs[key] = pd.Categorical.from_codes(np.where(found, codes[rows], -1), clusters)
+    data.obs[f"{key}_probability"] = responsibilities.max(axis=1)
+    data.obsm[f"{key}_responsibilities"] = responsibilities
+    data.uns[key] = {"clusters": clusters.to_numpy()}
+
+
+def _check_arguments(data: Any, result: Any, key: Any) -> None:
+    if not (hasattr(data, "obsm") and isinstance(result, FitResult)):
+        raise TypeError(
+            "annotate takes an AnnData or MuData and then the result of bgmm.fit, "
+            f"not a {type(data).__name__} and a {type(result).__name__}"
+        )
+    if not isinstance(key, str) or not key or "/" in key:
+        raise ValueError(f"key must be a name without '/', which h5ad cannot store, not {key!r}")
+
+
+def _rows_of(data: Any, result: FitResult) -> Array:
+    """Return each observation's row in the result, or -1."""
+    if result.dataset.ids is None:
+        if len(result.labels) != data.n_obs:
+            raise ValueError(
+                f"the result has {len(result.labels)} rows without ids and the object has "
+                f"{data.n_obs}. Fit the object itself or a DataFrame, so that rows match by id"
+            )
+        return np.arange(data.n_obs)
+    if not data.obs_names.is_unique:
+        raise ValueError("obs_names has duplicates; call obs_names_make_unique() and fit again")
+    ids = result.labels.index.map(str)  # AnnData turns every id into text
+    rows = ids.get_indexer(data.obs_names)
+    if (rows < 0).all():
+        transposed = ids.isin(data.var_names).any()
+        raise ValueError(
+            f"none of the result's ids, such as {label(ids, 0)}, is in obs_names. "
+            + ("They are in var_names: annotate data.T" if transposed else "Name the rows alike")
+        )
+    return rows

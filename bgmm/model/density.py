@@ -1,0 +1,154 @@
+"""A mixture's parameters, and the density that they give to rows."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bgmm.data.profile import first_flaw
+from bgmm.em import passes
+from bgmm.em.chunk import Chunk
+from bgmm.em.packing import pack
+from bgmm.em.term import View
+from bgmm.families.catalog import title
+from bgmm.families.factor.family import FACTORS, Factor, Students
+from bgmm.families.factor.space import FactorSpace
+from bgmm.families.parameters import take_clusters
+from bgmm.families.protocol import BlockFamily
+from bgmm.families.structure import Structure
+from bgmm.kernels.simd import LANES
+from bgmm.model.joint import Joint
+from bgmm.model.schema import Schema
+from bgmm.support.arrays import Array, Flags
+
+NOISE = -1
+_PACKED_CELLS = 2**21  # that one thread holds at a time
+
+
+class FlawedCell(ValueError):
+    """A chunk holds a cell that cannot be modelled."""
+
+
+class Factors(NamedTuple):
+    """The factor model: the space that the continuous blocks share, and the clusters in it."""
+
+    space: FactorSpace
+    clusters: Students
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Density:
+    """The fields of a `Mixture`, which documents them."""
+
+    weights: Array
+    noise_weight: float
+    parameters: dict[str, Any]
+    cluster_names: tuple[Any, ...]
+    structure: Structure
+    schemas: dict[str, Schema]
+    families: dict[str, BlockFamily]
+    background: dict[str, Any] | None = None
+    factors: Factors | None = None
+
+    @property
+    def n_components(self) -> int:
+        """K, which does not count the noise component."""
+        return len(self.weights)
+
+    @property
+    def n_factors(self) -> int:
+        """The rank of the factor model, or 0 for any other."""
+        return self.factors.space.rank if self.factors else 0
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the clusters have names other than their numbers."""
+        return self.cluster_names != tuple(range(self.n_components))
+
+    @property
+    def columns(self) -> dict[str, pd.Index]:
+        """Each block's modelled columns, in the order of its parameters."""
+        return {name: schema.modelled for name, schema in self.schemas.items()}
+
+    @property
+    def component_names(self) -> pd.Index:
+        """The cluster names and, last, -1 if there is a noise component."""
+        return pd.Index([*self.cluster_names, *[NOISE] * self.structure.noise], name="cluster")
+
+    @property
+    def component_weights(self) -> Array:
+        """The clusters' weights and, last, that of the noise if there is any."""
+        return np.append(self.weights, self.noise_weight)[: len(self.component_names)]
+
+    def take(self, clusters: Any) -> Self:
+        """Return some of the clusters, in the given order, with their weights as they are."""
+        factors = self.factors and Factors(
+            self.factors.space, take_clusters(self.factors.clusters, clusters)
+        )
+        return replace(
+            self,
+            weights=self.weights[clusters],
+            parameters={
+                name: take_clusters(own, clusters) for name, own in self.parameters.items()
+            },
+            cluster_names=tuple(self.cluster_names[k] for k in clusters),
+            factors=factors,
+        )
+
+    def without_noise(self) -> Self:
+        """Return the clusters alone."""
+        return replace(
+            self, noise_weight=0.0, background=None, structure=self.structure._replace(noise=False)
+        )
+
+    def with_scores(self, chunk: Chunk) -> Chunk:
+        """Check some rows and, under the factor model, add their block of scores."""
+        if FACTORS in chunk.blocks:
+            return chunk
+        for name in (name for name in chunk.blocks if chunk.width(name)):
+            if flaw := first_flaw(self.families[name], chunk.cells(name), chunk.offset):
+                raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
+        if self.factors is None:
+            return chunk
+        scaled = self.factors.space.scale(chunk)
+        family = Factor.for_prediction(self.factors.space, scaled.missing is not None)
+        return chunk._replace(blocks=chunk.blocks | {FACTORS: family.project(scaled)})
+
+    def posterior(self, chunk: Chunk) -> Array:
+        """Return the responsibilities and, in a last column, the log-density of some rows."""
+        chunk = self.with_scores(chunk)
+        families, parameters, background = self.independent_parts()
+        builders = {}
+        for name in (name for name in chunk.blocks if name in parameters):
+            cells = chunk.cells(name)
+            has_missing: Flags = np.isnan(cells).any(axis=0)
+            view = View(name, 0, has_missing)
+            builders[name] = functools.partial(
+                families[name].terms_for, parameters[name], view, cells
+            )
+        joint = Joint(builders, background if self.structure.noise else None)
+        model = joint.coefficients(self.weights, self.noise_weight, parameters)
+        product, only = joint.product, np.zeros(1, np.int64)
+        step = LANES * max(1, _PACKED_CELLS // (LANES * product.n_stored))
+        slabs = (chunk.take(slice(at, at + step)) for at in range(0, chunk.n_rows, step))
+        return np.concatenate(
+            [passes.posterior(pack(product, s), product, model, only)[0] for s in slabs]
+        )
+
+    def independent_parts(self) -> tuple[dict[str, BlockFamily], dict[str, Any], dict[str, Any]]:
+        """Return the families, parameters and noise of the parts whose densities multiply.
+
+        Those are the blocks, except that the factor model stands for all the blocks in its space.
+        """
+        if self.factors is None:
+            return self.families, self.parameters, self.background or {}
+        space, family = self.factors.space, Factor.for_prediction(self.factors.space)
+        others = {name: own for name, own in self.parameters.items() if name not in space.families}
+        background = (self.background or {}) | {FACTORS: family.background()}
+        return (
+            self.families | {FACTORS: family},
+            others | {FACTORS: self.factors.clusters},
+            background,
+        )

@@ -1,1 +1,0 @@
-"""Everything around the EM loop: starts, candidates, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Choosing the model, its structure and K."""

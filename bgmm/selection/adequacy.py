@@ -1,0 +1,164 @@
+"""Whether the model of independent columns describes a table, or only imitates it with clusters.
+
+Each check returns why not, to complete the sentence "The factor model was used because ...".
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bgmm.em.chunk import Chunk
+from bgmm.families.factor.components import PrincipalComponents
+from bgmm.families.factor.scaling import Scaled
+from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
+from bgmm.selection.gaps import GAP, valleys
+from bgmm.starts.points import Points, seeds_for
+from bgmm.support.arrays import Array
+from bgmm.support.eigen import leading_axes, noise_edge
+
+MAX_COLUMNS = 5000
+_DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise
+_ROWS_PER_GROUP = 5
+_TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
+_MISSHAPEN = 6  # standard deviations of the shape statistic
+_BIMODAL = 2.0  # standard deviations between two centres
+_CORRELATED = "the columns vary together within clusters"
+
+
+class _Clusters(NamedTuple):
+    """Columns in units of their pooled deviation within clusters."""
+
+    means: Array  # (p, K)
+    residuals: Array  # (p, n + K): their products are the expected ones within clusters
+    values: Array  # (p, n)
+
+
+def obstacle(components: PrincipalComponents, weights: Array) -> str | None:
+    """Say why the independent model is not worth fitting, if a glance shows it."""
+    (width, n_rows), scalings = components.scaled.values.shape, components.scalings
+    if any(family.is_rescaled(scalings[name].link) for name, family in components.families.items()):
+        return "some columns need a log scale"
+    if width > MAX_COLUMNS:
+        return f"the independent model is not tried on more than {MAX_COLUMNS:,} columns"
+    # Independent clusters would give K - 1 axes above noise, and twice as many groups explain them.
+    count = int(np.clip(n_rows // _ROWS_PER_GROUP, 1, 2 * components.n_signal + 4))
+    scores = Points([components.leading_scores()], weights)
+    groups = scores.partition(count, seeds_for(0, count), tries=2, greedy=True)[0]
+    clusters = _clusters(
+        components.scaled, (groups[:, None] == np.arange(count)) * weights[:, None]
+    )
+    return _CORRELATED if _dependence(clusters, slice(None)) > _PLAINLY_DEPENDENT else None
+
+
+def inadequacy(
+    scaled: Scaled, chunk: Chunk, parameters: Mapping[str, Any], memberships: Array, n_known: int
+) -> str | None:
+    """Say what a fit of the independent model, with weighted responsibilities (n, K), gets wrong."""
+    clusters = _clusters(scaled, memberships)
+    varying = np.concatenate([varies_by_cluster(own) for own in parameters.values()])
+    subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
+    if any(_dependence(clusters, columns) > _DEPENDENT for columns in subsets):
+        return _CORRELATED
+    if memberships.shape[1] == 1 and memberships.sum() > chunk.row_weights.sum() - 1:
+        return None
+    if _is_misshapen(chunk, parameters, memberships):
+        return "the columns are more skewed or heavy-tailed than Gaussians and Betas"
+    if varying.any() and _is_continuum(clusters, varying, memberships, n_known):
+        return "clusters of independent columns would be cuts of a continuum"
+    return None
+
+
+def _clusters(scaled: Scaled, memberships: Array) -> _Clusters:
+    values, missing, _ = scaled
+    weights = memberships.sum(axis=1)
+    shares = memberships / np.maximum(weights, 1e-300)[:, None]
+    counts = memberships.sum(axis=0) if missing is None else ~missing @ memberships
+    means = values @ memberships / np.maximum(counts, 1e-9)
+    expected = means @ shares.T
+    filled = values if missing is None else np.where(missing, expected, values)
+    # A row whose cluster is in doubt also lies off its cluster's mean by that doubt.
+    doubts, axes = np.linalg.eigh(np.diag(memberships.sum(axis=0)) - shares.T @ memberships)
+    residuals = np.hstack(
+        [(filled - expected) * np.sqrt(weights), means @ (axes * np.sqrt(doubts.clip(0)))]
+    )
+    deviations = (
+        np.sqrt(np.einsum("pn,pn->p", residuals, residuals) / weights.sum())[:, None] + 1e-9
+    )
+    residuals /= deviations * np.sqrt(weights.sum())
+    return _Clusters(means / deviations, residuals, filled / deviations)
+
+
+def _dependence(clusters: _Clusters, columns: Any) -> float:
+    """Return the leading eigenvalue of the correlation within clusters, over that of noise."""
+    residuals, (_, n_rows), k = (
+        clusters.residuals[columns],
+        clusters.values.shape,
+        clusters.means.shape[1],
+    )
+    return float(leading_axes(residuals, 1)[0][0] / noise_edge(n_rows - k, len(residuals)))
+
+
+def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Array) -> bool:
+    """Test the skewness and kurtosis of some columns' normal scores within their clusters."""
+    from scipy.special import ndtri  # slow to import
+
+    rows, statistics = np.arange(0, chunk.n_rows, -(-chunk.n_rows // _TESTED_ROWS)), []
+    for name, own in parameters.items():
+        columns = np.arange(0, chunk.width(name), -(-chunk.width(name) // _TESTED_COLUMNS))
+        cells, own = chunk.take(rows).columns(name, columns), take_columns(own, columns)
+        usable = ~np.isnan(cells) & ~(cells == own.point_masses()[0][:, None]).any(axis=0)
+        at, k = np.nonzero(memberships[rows] > 1e-3)
+        weights = memberships[rows][at, k, None] * usable[at]
+        scores = np.nan_to_num(ndtri(take_clusters(own, k).smooth_cdf(cells[at]))).clip(-4, 4)
+        squares, counts = scores**2, np.maximum(weights.sum(axis=0), 1)
+        for hermite, variance in ((scores * (squares - 3), 6), (squares * (squares - 6) + 3, 24)):
+            statistics.append((weights * hermite).sum(axis=0) ** 2 / (variance * counts))
+    chi_squares = np.concatenate(statistics)
+    return bool(chi_squares.sum() > len(chi_squares) + _MISSHAPEN * np.sqrt(2 * len(chi_squares)))
+
+
+def _is_continuum(clusters: _Clusters, columns: Array, memberships: Array, n_known: int) -> bool:
+    """Say whether one cloud explains some clusters that no gap separates as well as they do."""
+    means, values = clusters.means[columns], clusters.values[columns]
+    joined = valleys(values.T @ _span(means), memberships, n_known) > GAP
+    reachable = np.linalg.matrix_power(
+        joined | joined.T | np.eye(len(joined), dtype=bool), len(joined)
+    )
+    groups = [group for group in np.unique(reachable, axis=0) if group.sum() > 1]
+    return any(
+        _gain_over_a_cloud(values, means[:, group], memberships[:, group]) < 0 for group in groups
+    )
+
+
+def _span(means: Array) -> Array:
+    """Return axes (p, at most K - 1) through clusters' means (p, K)."""
+    return np.linalg.svd(means - means.mean(axis=1, keepdims=True), full_matrices=False)[0][
+        :, : means.shape[1] - 1
+    ]
+
+
+def _gain_over_a_cloud(values: Array, means: Array, memberships: Array) -> float:
+    """Return the log-likelihood by which clusters beat one Gaussian, along the axes through them.
+
+    Both pay for each axis, but the cloud needs only those along which it is wider than noise.
+    """
+    points, sizes, weights = (
+        values.T @ _span(means),
+        memberships.sum(axis=0),
+        memberships.sum(axis=1),
+    )
+    n = sizes.sum()
+    points -= weights @ points / n
+    centres, total = memberships.T @ points / sizes[:, None], points.T * weights @ points / n
+    within = total - centres.T * sizes @ centres / n + 1e-9 * np.eye(len(total))
+    whitener = np.linalg.inv(np.linalg.cholesky(within)).T
+    points, centres = points @ whitener, centres @ whitener
+    apart = np.linalg.norm(centres[:, None] - centres, axis=2)[np.triu_indices(len(centres), 1)]
+    if apart.min() < _BIMODAL:
+        return -np.inf
+    logs = np.log(sizes / n) - ((points[:, None] - centres) ** 2).sum(axis=2) / 2
+    widths = np.linalg.eigvalsh(whitener.T @ total @ whitener)
+    gain = weights @ np.logaddexp.reduce(logs, axis=1) + n / 2 * (np.log(widths) + 1).sum()
+    worth = n / 2 * (widths - 1 - np.log(widths))
+    return float(gain - np.maximum(len(values) * np.log(n) / 2 - worth, 0).sum())

@@ -1,0 +1,166 @@
+"""Fitting the options to the data: starting labels, a starting model, known labels and K."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bgmm.data.alignment import per_row
+from bgmm.data.blocks import Block, label
+from bgmm.data.dataset import Dataset, assemble, encode_labels
+from bgmm.families.catalog import MAIN_BLOCKS, title
+from bgmm.families.parameters import take_clusters, take_columns
+from bgmm.families.structure import AUTO, FACTOR
+from bgmm.model import answers, prediction
+from bgmm.model.mixture import Mixture
+from bgmm.selection.options import MAX_CLUSTERS, GivenModel, Options
+from bgmm.support.arrays import Array
+
+_VOTERS = 200  # rows of each known cluster that match it to a starting model
+
+
+def guided(options: Options, dataset: Dataset, kept: dict[str, Array], n: float) -> Options:
+    """Return the options with `init` in the search's terms, and K within what the data allow."""
+    known = dataset.table.known
+    if isinstance(options.init, Mixture):
+        options = _from_model(options, options.init, dataset, kept)
+    elif not isinstance(options.init, str):
+        options = _from_labels(options, dataset)
+    elif known is not None and (known >= 0).all():
+        options = _fixed(options, len(dataset.known_names), "known_labels", init=known)
+        options = _defaulted(options, noise=False)
+    if known is not None:
+        # A known cluster is real, however small.
+        smallest = np.bincount(known[known >= 0], _weights_of(dataset, known >= 0)).min()
+        options = dataclasses.replace(
+            options, min_cluster_size=min(options.min_cluster_size, smallest)
+        )
+    if unknown := options.hard - {"weights", *MAIN_BLOCKS, *kept}:
+        raise ValueError(f"hard takes 'weights' and the names of blocks, not {min(unknown)!r}")
+    if options.select_columns == "two_level" and len(options.n_components or ()) != 1:
+        raise ValueError(
+            "two-level columns make a further cluster almost free, so no criterion can choose K "
+            "with them. Give one number as n_components, or leave select_columns out"
+        )
+    return _within_reach(options, len(dataset.known_names), n)
+
+
+def _weights_of(dataset: Dataset, rows: Array) -> Array | None:
+    return None if dataset.table.weights is None else dataset.table.weights[rows]
+
+
+def _defaulted(options: Options, **settings: Any) -> Options:
+    """Fill in the settings that are still "auto"."""
+    open_ = {n: v for n, v in settings.items() if getattr(options, n) == AUTO and v is not None}
+    return dataclasses.replace(options, **open_)
+
+
+def _fixed(options: Options, k: int, source: str, **changes: Any) -> Options:
+    if not options.range_is_default and k not in (options.n_components or ()):
+        raise ValueError(f"{source} has {k} clusters, unlike n_components; leave n_components out")
+    if not 1 <= k <= MAX_CLUSTERS:
+        raise ValueError(f"{source} has {k} clusters; give from 1 to {MAX_CLUSTERS}")
+    return dataclasses.replace(
+        options, n_components=(k,), range_is_default=False, algorithm=None, **changes
+    )
+
+
+def _from_labels(options: Options, dataset: Dataset) -> Options:
+    rows = dataset.ids, dataset.table.n_rows
+    codes, names = encode_labels("init", options.init, *rows)
+    if options.noise is not False:
+        codes[pd.Series(per_row("init", options.init, *rows)).isin([-1])] = len(names)
+    return _fixed(options, len(names), "init", init=codes)
+
+
+def _from_model(
+    options: Options, model: Mixture, dataset: Dataset, kept: dict[str, Array]
+) -> Options:
+    options = _defaulted(options, **model.structure._asdict())
+    if options.covariance == FACTOR:
+        return _fixed(
+            options, model.n_components, "the starting model", init=_labels_under(model, dataset)
+        )
+    used = [name for name, positions in kept.items() if len(positions)]
+    parameters = {name: _matching(model, name, dataset, kept[name]) for name in used}
+    noise = (model.noise_weight or 0.01) if options.noise else 0.0
+    weights = model.weights / model.weights.sum() * (1 - noise)
+    if dataset.table.known is not None and len(dataset.known_names) <= model.n_components:
+        alone = dataclasses.replace(model.without_noise(), parameters=parameters, factors=None)
+        order = _known_first(alone, dataset, kept)
+        weights, parameters = (
+            weights[order],
+            {n: take_clusters(p, order) for n, p in parameters.items()},
+        )
+    given = GivenModel(lambda joint: joint.coefficients(weights, noise, parameters))
+    if options.rules.max_iter == 0:
+        raise ValueError("max_iter=0 with a starting model fits nothing; use its predict method")
+    return _fixed(options, model.n_components, "the starting model", init=given)
+
+
+def _labels_under(model: Mixture, dataset: Dataset) -> Array:
+    """Return the rows' clusters (n,) by position. The factor model's space is made anew from them."""
+    whole = dataset.table.whole
+    for name in (name for name in whole.blocks if name not in model.parameters):
+        raise ValueError(f"the starting model lacks {title(name)}; start from its labels instead")
+    blocks = [
+        model.schemas[n].match(Block(n, cells, None, dataset.columns[n]))
+        for n, cells in whole.blocks.items()
+    ]
+    (labels,) = prediction.evaluate(model, assemble(blocks, dataset.families), [answers.LABELS])
+    return model.component_names.get_indexer(np.asarray(labels))
+
+
+def _known_first(model: Mixture, dataset: Dataset, kept: dict[str, Array]) -> Array:
+    """Order a model's clusters so that each known cluster gets the one that suits its rows."""
+    from scipy.optimize import linear_sum_assignment
+
+    known: Any = dataset.table.known
+    votes = np.zeros((model.n_components, model.n_components))
+    for k in range(len(dataset.known_names)):
+        rows = dataset.table.gather(np.flatnonzero(known == k)[:_VOTERS])
+        votes[k] = model.posterior(rows._replace(known=None, kept=kept))[:, :-1].mean(axis=0)
+    return linear_sum_assignment(votes, maximize=True)[1]
+
+
+def _matching(model: Mixture, name: str, dataset: Dataset, kept: Array) -> Any:
+    """Return the starting model's parameters for the columns that are to be fitted."""
+    if name not in model.parameters:
+        raise ValueError(f"the starting model lacks {title(name)}; start from its labels instead")
+    schema, names = model.schemas[name], dataset.names(name)
+    if schema.named and dataset.columns[name] is not None:
+        positions = schema.modelled.get_indexer(names[kept])
+    elif len(names) in (len(schema.columns), len(schema.kept)):
+        own = schema.kept if len(names) == len(schema.columns) else np.arange(len(names))
+        positions = pd.Index(own).get_indexer(kept)
+    else:
+        raise ValueError(
+            f"{title(name)} has {len(names)} columns but the starting model has "
+            f"{len(schema.columns)}; pass the same columns"
+        )
+    if len(absent := kept[positions < 0]):
+        raise ValueError(
+            f"the starting model lacks column {label(names, absent[0])} of {title(name)}; "
+            "drop it, or start from the model's labels instead"
+        )
+    return take_columns(model.parameters[name], positions)
+
+
+def _within_reach(options: Options, n_known: int, n: float) -> Options:
+    if n < 2:
+        raise ValueError(
+            f"the rows' weights add up to {n:g}. sample_weight counts copies of a row, so scale it "
+            "to add up to the number of observations"
+        )
+    if options.n_components is None:
+        return options
+    if not options.range_is_default and max(options.n_components) > n:
+        raise ValueError(
+            f"n_components={max(options.n_components)} is above the number of rows, {n:g}. Ask for "
+            "fewer clusters or, if the table is transposed, pass table.T"
+        )
+    possible = tuple(k for k in options.n_components if n_known <= k <= n)
+    if not possible and not options.range_is_default:
+        raise ValueError(f"known_labels has {n_known} clusters; make n_components at least that")
+    return dataclasses.replace(options, n_components=possible or (n_known,))

@@ -1,0 +1,45 @@
+"""The options of a fit, once they are checked and their method's defaults are filled in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bgmm.em.product import Coefficients
+from bgmm.em.stopping import StoppingRules
+from bgmm.model.joint import Joint
+
+MAX_CLUSTERS = 1000
+
+
+class GivenModel(NamedTuple):
+    """A start from a model, which `express` writes out for the terms of a fit."""
+
+    express: Callable[[Joint], Coefficients]
+
+
+@dataclass(frozen=True)
+class Options:
+    """`bgmm.fit` explains each. `algorithm` is the function that `init` names, if it names one."""
+
+    method: str
+    n_components: tuple[int, ...] | None
+    range_is_default: bool
+    criterion: str
+    covariance: str
+    beta_precision: str
+    select_columns: bool | str
+    noise: bool | str
+    equal_weights: bool | str
+    init: Any
+    algorithm: Callable[[Any], None] | None
+    n_init: int | str
+    prior_strength: float
+    min_cluster_size: float
+    hard: frozenset[str]
+    rules: StoppingRules
+    seed: int
+
+    @property
+    def has_default_starts(self) -> bool:
+        """Whether the search chooses its own starts."""
+        return isinstance(self.init, str) and self.algorithm is None

@@ -1,0 +1,307 @@
+"""The one driver: it runs EM from batches of starts, and keeps the best fit for each K.
+
+The default, the paper's methods, simulations and refits differ only in the starts that they give it.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bgmm.em.fits import Fits, Status, Step, is_rejected
+from bgmm.em.loop import Runs, run_em
+from bgmm.em.stopping import ShortRuns, StoppingRules
+from bgmm.families.structure import Structure
+from bgmm.selection import criteria
+from bgmm.selection.criteria import Evidence
+from bgmm.selection.problem import Problem, structures_of
+from bgmm.starts.known import align_labels
+from bgmm.starts.moves import Partitions
+from bgmm.support.arrays import Array
+
+MAX_SEARCHED = 30  # clusters, where the user gives no range
+PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
+_BATCH_CELLS = 2**20  # in the statistics of one batch
+
+Veto = Callable[[Array, Fits], Array]  # from the statistics behind some fits to a `Status` or 0
+
+
+class Starts(NamedTuple):
+    """Where B runs begin. `stats` makes their sufficient statistics, a batch at a time."""
+
+    sample: Array
+    name: Array
+    structures: Sequence[Structure]  # one for all, or one each
+    stats: Callable[[slice], Array]
+    rejection: Array | None = None  # of an earlier stage, as in `Step`
+
+
+class Batch(NamedTuple):
+    """How B runs with one K ended."""
+
+    sample: Array
+    name: Array
+    structures: Sequence[Structure]
+    evidence: Evidence
+    score: Array  # by the criterion in use
+    status: Array
+    n_iter: Array
+    trace: Callable[[int], Array]
+
+    def structure(self, run: int) -> Structure:
+        """Return one run's structure."""
+        return self.structures[min(run, len(self.structures) - 1)]
+
+
+@dataclass
+class Leaders:
+    """The best run with one K on each of S data sets. Where there is none, the score is infinite."""
+
+    score: Array
+    batch: Array  # which of the search's batches holds the run,
+    run: Array  # and where
+    previous: Array  # (S, clusters, statistics), as in `Step`
+    stats: Array
+
+
+class Search:
+    """The runs of EM on one problem.
+
+    Attributes
+    ----------
+    batches : list of Batch
+    leaders : dict of Leaders
+        By K.
+    candidates : list of int
+        The values of K among which to choose. Others may be fitted on the way.
+    hit_limit : bool
+        Whether `MAX_SEARCHED` cut the search short.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.batches = problem, list[Batch]()
+        self.leaders: dict[int, Leaders] = {}
+        self.candidates, self.hit_limit = list[int](), False
+
+    def climb(self) -> Iterator[tuple[int, Array]]:
+        """Yield each K to fit, with the data sets that have not yet passed their best one."""
+        problem, sets = self.problem, np.arange(self.problem.n_sets)
+        options, lowest = problem.options, max(1, problem.n_known)
+        highest = max(lowest, min(MAX_SEARCHED, int(problem.n / max(options.min_cluster_size, 1))))
+        for k in options.n_components or range(lowest, highest + 1):
+            self.candidates.append(k)
+            yield k, sets
+            if options.n_components is None and not len(
+                sets := sets[k - self.best_k()[sets] < PATIENCE]
+            ):
+                return
+        self.hit_limit = options.n_components is None and highest == MAX_SEARCHED
+
+    def score(self, k: int) -> Array:
+        """Return the best score (S,) with K clusters."""
+        return self.leaders[k].score if k in self.leaders else np.full(self.problem.n_sets, np.inf)
+
+    def best_k(self) -> Array:
+        """Return each data set's best candidate (S,)."""
+        return np.take(self.candidates, np.argmin([self.score(k) for k in self.candidates], axis=0))
+
+    def leading(self, k: int, sets: Array) -> tuple[list[Structure], Array]:
+        """Return the structures of some data sets' leaders, and the names of their starts."""
+        places = list(
+            zip(
+                self.leaders[k].batch[sets].tolist(),
+                self.leaders[k].run[sets].tolist(),
+                strict=True,
+            )
+        )
+        names = np.array([self.batches[batch].name[run] for batch, run in places], object)
+        return [self.batches[batch].structure(run) for batch, run in places], names
+
+    def status(self, k: int, sets: Array) -> Array:
+        """Return why some data sets' leaders stopped."""
+        places = zip(self.leaders[k].batch[sets], self.leaders[k].run[sets], strict=True)
+        return np.array([self.batches[batch].status[run] for batch, run in places])
+
+    def labels(self, k: int, sets: Array) -> Array:
+        """Return each row's likeliest cluster (sets, n) under the leaders; K is the noise."""
+        return self.problem.rows.classify(*self._models(k, sets))
+
+    def responsibilities(self, k: int, sets: Array) -> Array:
+        """Return the leaders' responsibilities (sets, n, clusters), any noise last."""
+        return self.problem.rows.responsibilities(*self._models(k, sets))
+
+    def from_partitions(
+        self, k: int, partitions: Partitions, structures: Sequence[Structure]
+    ) -> Starts:
+        """Return starts from partitions, once those are made to agree with any known labels."""
+        sample, name, labels = partitions
+        if (known := self.problem.table.known) is not None:
+            labels = np.array([align_labels(own, known, k) for own in labels])
+        return Starts(
+            sample,
+            name,
+            structures,
+            lambda at: self.problem.rows.sum_by_label(labels[at], k, sample[at]),
+        )
+
+    def from_leaders(self, k: int, sets: Array, structures: Sequence[Structure]) -> Starts:
+        """Return starts from where some data sets' leaders ended. A set may be named twice."""
+        stats = self.leaders[k].stats.copy()
+        return Starts(sets, self.leading(k, sets)[1], structures, lambda at: stats[sets[at]])
+
+    def run(
+        self,
+        k: int,
+        starts: Starts,
+        rules: StoppingRules,
+        to_beat: Array | None = None,
+        veto: Veto | None = None,
+    ) -> None:
+        """Run EM with K clusters. Given scores `to_beat` (S,), hopeless runs are dropped early."""
+        rows, one_each = self.problem.rows, len(starts.structures) > 1
+        size = max(1, _BATCH_CELLS // (k * rows.product.n_statistics))
+        for at in (slice(first, first + size) for first in range(0, len(starts.sample), size)):
+            structures = starts.structures[at] if one_each else starts.structures
+            fits = self.problem.fits(structures, k, starts.sample[at])
+            bar = None if to_beat is None else np.minimum(to_beat, self.score(k))
+            first_step = rows.first_step(starts.stats(at), fits)
+            if starts.rejection is not None:
+                np.maximum(first_step.rejection, starts.rejection[at], out=first_step.rejection)
+            self.run_from(k, first_step, fits, starts.name[at], structures, rules, bar, veto)
+        self.problem.on_run(k)
+
+    def run_from(
+        self,
+        k: int,
+        step: Step,
+        fits: Fits,
+        names: Array,
+        structures: Sequence[Structure],
+        rules: StoppingRules,
+        to_beat: Array | None = None,
+        veto: Veto | None = None,
+    ) -> None:
+        """Run one batch on from its first pass, and record it."""
+        rows, criterion = self.problem.rows, self.problem.options.criterion
+        counts, cost = (
+            rows.product.n_parameters(k, fits),
+            criteria.cost_per_parameter(criterion, rows.n) / 2,
+        )
+        short_runs = (
+            None
+            if to_beat is None
+            else ShortRuns(cost * counts, cost, criterion == "ICL", self._mark(to_beat))
+        )
+        runs = run_em(rows, fits, step, rules, short_runs)
+        last, status = runs.last, runs.status
+        evidence = Evidence(
+            self.problem.n,
+            k,
+            last.log_likelihood,
+            counts - last.n_shared,
+            last.entropy,
+            last.choice,
+            fits.noise,
+        )
+        score = self._score(evidence)
+        self._reject_chance(evidence, score, status)
+        if veto is not None:
+            status = np.where(
+                is_rejected(status), status, np.maximum(status, veto(last.previous, fits))
+            )
+        offsets = fits.select_columns * np.log(rows.n) / 2 * counts
+        trace = functools.partial(_trace, runs._replace(last=None), offsets)  # type: ignore[arg-type]
+        self.batches.append(
+            Batch(fits.sample, names, structures, evidence, score, status, runs.n_iter, trace)
+        )
+        self._promote(k, last, np.where(is_rejected(status), np.inf, score))
+
+    def resume(self, k: int, sets: Array, rules: StoppingRules) -> None:
+        """Run some data sets' leaders on. The longer runs stand in for them."""
+        starts, leaders = self.from_leaders(k, sets, self.leading(k, sets)[0]), self.leaders[k]
+        for batch, run in zip(leaders.batch[sets], leaders.run[sets], strict=True):
+            self.batches[batch].score[run] = np.inf
+        leaders.score[sets] = np.inf
+        self.run(k, starts, rules)
+
+    def reject(self, k: int, sets: Array, status: Status) -> None:
+        """Rule out all runs so far with K clusters on some data sets."""
+        self.leaders[k].score[sets] = np.inf
+        for batch in (batch for batch in self.batches if batch.evidence.n_clusters == k):
+            batch.status[
+                (batch.sample[:, None] == sets).any(axis=1) & ~is_rejected(batch.status)
+            ] = status.value
+
+    def evidence(self, k: int, sets: Array) -> Evidence:
+        """Return what the criteria know of some data sets' leaders."""
+        batches, runs = self.leaders[k].batch[sets], self.leaders[k].run[sets]
+        fields = np.empty((len(Evidence._fields) - 2, len(sets)))
+        for batch in np.unique(batches).tolist():
+            fields[:, batches == batch] = np.array(self.batches[batch].evidence[2:])[
+                :, runs[batches == batch]
+            ]
+        return Evidence(self.problem.n, k, *fields)
+
+    @functools.cached_property
+    def _single(self) -> Evidence:
+        """One cluster without noise on the first data set, whatever labels are known."""
+        problem, rows, only = self.problem, self.problem.rows, np.zeros(1, np.int64)
+        structure = structures_of(problem.choices(1))[0]._replace(noise=False, select_columns=False)
+        fits = problem.fits([structure], 1, only)
+        stats = rows.sum_by_label(np.zeros((1, rows.n_rows), np.int16), 1, only)
+        likelihood = rows.unlabelled_likelihood(
+            rows.product.estimate(stats, fits, rows.n).coefficients, only
+        )
+        return Evidence(
+            problem.n, 1, likelihood, rows.product.n_parameters(1, fits), 0.0, 0.0, False
+        )
+
+    def _score(self, evidence: Evidence) -> Array:
+        if (criterion := self.problem.options.criterion) == criteria.EBC:
+            return criteria.empirical_bayes(evidence, self._single)
+        return criteria.classic(criterion, evidence)
+
+    def _mark(self, to_beat: Array) -> Array:
+        """Turn scores into penalised log-likelihoods. EBC is not of that form, so it sets no mark."""
+        is_classic = self.problem.options.criterion in criteria.CRITERIA
+        return -to_beat / 2 if is_classic else np.full(len(to_beat), -np.inf)
+
+    def _reject_chance(self, evidence: Evidence, score: Array, status: Array) -> None:
+        """No classic criterion charges for the choice of columns, so noise would often win by it."""
+        applies = (
+            self.problem.n_sets == 1 and np.isfinite(self.score(1)[0]) and evidence.choice.any()
+        )
+        if applies and self.problem.options.criterion in criteria.CRITERIA:
+            by_chance = criteria.is_chance(evidence, self.evidence(1, np.zeros(1, int))) & (
+                score < self.score(1)
+            )
+            status[by_chance & ~is_rejected(status)] = Status.CHANCE_COLUMNS.value
+
+    def _promote(self, k: int, last: Step, score: Array) -> None:
+        """Let the latest batch's best run on each data set lead, if it beats the leader."""
+        n_sets, sample = self.problem.n_sets, self.batches[-1].sample
+        if k not in self.leaders:
+            places, stats = np.zeros((2, n_sets), int), np.zeros((2, n_sets, *last.stats.shape[1:]))
+            self.leaders[k] = Leaders(np.full(n_sets, np.inf), *places, *stats)
+        leaders, order = self.leaders[k], np.lexsort((score, sample))
+        best = order[np.r_[True, sample[order[1:]] != sample[order[:-1]]]]
+        best = best[score[best] < leaders.score[sample[best]]]
+        sets = sample[best]
+        leaders.score[sets], leaders.batch[sets], leaders.run[sets] = (
+            score[best],
+            len(self.batches) - 1,
+            best,
+        )
+        leaders.previous[sets], leaders.stats[sets] = last.previous[best], last.stats[best]
+
+    def _models(self, k: int, sets: Array) -> tuple[Array, Fits]:
+        batches = [self.batches[at] for at in np.unique(self.leaders[k].batch[sets])]
+        common = {structure for batch in batches for structure in batch.structures}
+        structures = list(common) if len(common) == 1 else self.leading(k, sets)[0]
+        return self.leaders[k].previous[sets], self.problem.fits(structures, k, sets)
+
+
+def _trace(runs: Runs, offsets: Array, run: int) -> Array:
+    return runs.trace(run) - offsets[run]

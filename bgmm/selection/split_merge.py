@@ -1,0 +1,159 @@
+"""The default starts: k-means in several views, then splits and merges of the best fits.
+
+Runs are short and only rank the candidates. `finishing` takes the best ones further.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from bgmm.em.stopping import StoppingRules
+from bgmm.families.structure import AUTO, Structure
+from bgmm.selection.problem import Problem, structures_of
+from bgmm.selection.search import Search, Veto
+from bgmm.starts import moves
+from bgmm.starts.moves import Partitions
+from bgmm.starts.views import Views
+from bgmm.support.arrays import Array, concatenate, take
+
+_ROUGH_PASSES = 60
+
+
+def margin(problem: Problem) -> float:
+    """Return how far behind on the criterion a roughly converged run may be and yet win."""
+    width = sum(problem.blocks[name].width for name in problem.families)
+    return 0.5 * np.sqrt(width) * np.log(problem.n)
+
+
+def rough_rules(problem: Problem) -> StoppingRules:
+    """Return the rules for runs that only rank candidates: they stop well within the margin."""
+    rules = problem.options.rules
+    tol, max_iter = (
+        max(rules.tol, margin(problem) / 20 / problem.n),
+        min(rules.max_iter, _ROUGH_PASSES),
+    )
+    return dataclasses.replace(rules, tol=tol, max_iter=max_iter, responsibility_tol=0.0)
+
+
+def search_from_default_starts(problem: Problem, views: Views) -> Search:
+    """Go up in K, each from fresh partitions and from splits of the last; then split and merge."""
+    search = Search(problem)
+    for k, sets in search.climb():
+        short_runs(search, k, _partitions(search, views, k, sets))
+    if len(
+        lacking := np.flatnonzero(
+            np.isinf([search.score(k) for k in search.candidates]).all(axis=0)
+        )
+    ):
+        _force(search, views, search.candidates[0], lacking)
+    _split_and_merge(search, views)
+    return search
+
+
+def short_runs(search: Search, k: int, partitions: Partitions) -> None:
+    """Run partitions under the likeliest structure, then the other structures from any new leader."""
+    problem, before = search.problem, search.score(k).copy()
+    rules, allowed, partitions = rough_rules(problem), problem.choices(k), partitions.distinct(k)
+    for structure in _structures_to_start_with(search, k, allowed):
+        search.run(k, search.from_partitions(k, partitions, [structure]), rules, search.score(k))
+        improved = np.flatnonzero(search.score(k) < before)
+        others = [other for other in structures_of(allowed) if other != structure]
+        if others and len(improved):
+            starts = search.from_leaders(k, improved.repeat(len(others)), others * len(improved))
+            search.run(k, starts, rules, search.score(k))
+        partitions = take(partitions, np.isinf(search.score(k))[partitions.sample])
+        if not len(partitions.sample):
+            return
+
+
+def add_seeded_starts(search: Search, views: Views, chosen: int, veto: Veto | None = None) -> None:
+    """Add `n_init` starts for each K on one data set, each run in full so that none can do harm."""
+    options, sets = search.problem.options, np.array([chosen])
+    for k in search.candidates if options.n_init != AUTO else ():
+        has_leader = np.isfinite(search.score(k)[chosen])
+        structures = (
+            search.leading(k, sets)[0]
+            if has_leader
+            else structures_of(search.problem.choices(k))[:1]
+        )
+        if has_leader:
+            search.resume(k, sets, options.rules)
+        if k > 1:
+            draws = [
+                moves.seeded(views, k, sets, options.seed, draw)
+                for draw in range(int(options.n_init))
+            ]
+            search.run(
+                k,
+                search.from_partitions(k, concatenate(draws), structures),
+                options.rules,
+                None,
+                veto,
+            )
+
+
+def _partitions(search: Search, views: Views, k: int, sets: Array) -> Partitions:
+    below, known = sets[np.isfinite(search.score(k - 1)[sets])], search.problem.table.known
+    labels = search.labels(k - 1, below) if len(below) else None
+    inliers = labels < k - 1 if labels is not None and len(below) == len(sets) else None
+    parts = [moves.fresh(views, k, sets, inliers)]
+    if labels is not None:
+        parts.append(moves.splits(views, k, below, labels))
+    if known is not None and k == search.problem.n_known:
+        parts.append(Partitions.named("known labels", sets, np.tile(known, (len(sets), 1))))
+    return concatenate(parts)
+
+
+def _structures_to_start_with(
+    search: Search, k: int, allowed: dict[str, list[Any]]
+) -> list[Structure]:
+    """List the spreads that led at a nearby K, and what to fall back on while every run is rejected."""
+    options, first = search.problem.options, structures_of(allowed)[0]
+    nearby = [near for near in (k, k - 1, k + 1) if near > 1 and np.isfinite(search.score(near)[0])]
+    hint = search.leading(nearby[0], np.zeros(1, int))[0][0] if nearby and k > 1 else first
+    quiet = first._replace(noise=allowed["noise"][-1])
+    plain = quiet._replace(select_columns=False) if options.select_columns == AUTO else quiet
+    likeliest = first._replace(covariance=hint.covariance, beta_precision=hint.beta_precision)
+    return list(dict.fromkeys([likeliest, quiet, plain]))
+
+
+def _force(search: Search, views: Views, k: int, sets: Array) -> None:
+    """Fit more clusters than the data hold, from which free weights let one dwindle away."""
+    problem = search.problem
+    partitions = concatenate([moves.even(views, k, sets), moves.fresh(views, k, sets)])
+    structure, rules = (
+        _structures_to_start_with(search, k, problem.choices(k))[-1],
+        rough_rules(problem),
+    )
+    equal = structure._replace(equal_weights=problem.options.equal_weights is not False)
+    for attempt in (structure, equal):
+        if len(
+            (partitions := take(partitions, np.isinf(search.score(k))[partitions.sample])).sample
+        ):
+            search.run(k, search.from_partitions(k, partitions, [attempt]), rules)
+
+
+def _split_and_merge(search: Search, views: Views) -> None:
+    """Split a cluster of the best fit and merge two again, while that gives a better one."""
+    sets, has_split = np.arange(search.problem.n_sets), True
+    while len(sets):
+        best_k, before = (
+            search.best_k(),
+            np.min([search.score(k) for k in search.candidates], axis=0),
+        )
+        for k in np.unique(best_k[sets]).tolist():
+            own = sets[(best_k[sets] == k) & np.isfinite(before[sets])]
+            if k > 1 and len(own) and not (has_split and k + 1 in search.candidates):
+                short_runs(search, k + 1, moves.splits(views, k + 1, own, search.labels(k, own)))
+            for fewer in (
+                fewer for fewer in (k, k - 1) if fewer > 1 and fewer in search.candidates
+            ):
+                if len(above := own[np.isfinite(search.score(fewer + 1)[own])]):
+                    short_runs(
+                        search,
+                        fewer,
+                        moves.merges(views, fewer, above, search.labels(fewer + 1, above)),
+                    )
+        after = np.min([search.score(k) for k in search.candidates], axis=0)
+        sets, has_split = sets[after[sets] < before[sets] - margin(search.problem)], False

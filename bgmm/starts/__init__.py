@@ -1,0 +1,1 @@
+"""Partitions for EM to start from."""

@@ -1,0 +1,127 @@
+"""Partitions to start from: fresh ones from k-means, and splits and merges of other fits.
+
+In a partition into K clusters, the label K is the noise and a negative label leaves a row out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bgmm.starts.points import seeds_for
+from bgmm.starts.views import JOINT, Views
+from bgmm.support.arrays import Array, concatenate, take
+
+_SPLITS, _MERGES = 3, 2
+_SPLIT_TRIES = 2
+_MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
+
+
+class Partitions(NamedTuple):
+    """B partitions, each of one of a problem's data sets."""
+
+    sample: Array  # (B,)
+    name: Array  # (B,), for the table of starts
+    labels: Array  # (B, n)
+
+    @classmethod
+    def named(cls, name: str, sets: Array, labels: Array) -> "Partitions":
+        """Give partitions one name."""
+        return cls(sets, np.full(len(sets), name, object), labels)
+
+    def distinct(self, k: int) -> "Partitions":
+        """Keep the first of those that differ only in how their clusters are numbered."""
+        first_rows = (self.labels[:, None] == np.arange(k)[:, None]).argmax(axis=2)
+        names = np.column_stack([first_rows, np.tile([-1, -2], (len(first_rows), 1))])
+        canonical = np.take_along_axis(names, self.labels.clip(-1, k).astype(int), axis=1)
+        kept: dict[tuple[int, bytes], int] = {}
+        for at, (sample, labels) in enumerate(zip(self.sample.tolist(), canonical, strict=True)):
+            kept.setdefault((sample, labels.tobytes()), at)
+        return take(self, list(kept.values()))
+
+
+def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Partitions:
+    """Return a k-means partition of each view of each data set. They depend on no seed."""
+    if k == 1:
+        return Partitions.named(
+            "all rows", sets, np.zeros((len(sets), len(views.weights)), np.int16)
+        )
+    tries = int(np.clip(_TRIED_ROWS // len(views.weights), 1, _MAX_TRIES))
+    parts = []
+    for draw, view in enumerate(views.named):
+        labels = views.kmeans(
+            view, k, seeds_for(0, k, draw).repeat(len(sets)), sets, tries, inliers
+        )
+        parts.append(Partitions.named(f"{view} k-means", sets, labels))
+    return concatenate(parts)
+
+
+def seeded(views: Views, k: int, sets: Array, seed: int, draw: int) -> Partitions:
+    """Return one more k-means partition of each data set, going round the views."""
+    view, seeds = list(views.named)[draw % len(views.named)], seeds_for(seed, k, 100 + draw)
+    labels = views.kmeans(view, k, seeds.repeat(len(sets)), sets, 1)
+    return Partitions.named(f"{view} k-means {draw + 1}", sets, labels)
+
+
+def splits(views: Views, k: int, sets: Array, labels: Array) -> Partitions:
+    """Return partitions into k from those (S, n) into k - 1: of a cluster, or of the noise."""
+    members = labels[:, None] == np.arange(k - 1)[:, None]
+    seeds, flat = seeds_for(0, k, 1000 + np.arange(k - 1)), members.reshape(-1, labels.shape[1])
+    halves = views.kmeans(
+        JOINT, 2, np.tile(seeds, len(sets)), sets.repeat(k - 1), _SPLIT_TRIES, flat
+    )
+    halves = halves.reshape(members.shape)
+    gains = _ward(*_means(views, sets, halves == 0), *_means(views, sets, halves == 1))
+    noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
+    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
+        parts.append(
+            Partitions.named(
+                f"split {rank}", sets, np.where(halves[each, clusters] == 1, k - 1, noise_moved)
+            )
+        )
+    has_noise = (labels == k - 1).sum(axis=1) > 1
+    return concatenate(
+        [*parts, Partitions.named("noise as a cluster", sets[has_noise], labels[has_noise])]
+    )
+
+
+def merges(views: Views, k: int, sets: Array, labels: Array) -> Partitions:
+    """Return partitions into k from those (S, n) into k + 1, by joining the closest pairs."""
+    sizes, means = _means(views, sets, labels[:, None] == np.arange(k + 1)[:, None])
+    first, second = np.triu_indices(k + 1, 1)
+    costs = _ward(sizes[:, first], means[:, first], sizes[:, second], means[:, second])
+    ranked = enumerate(np.argsort(costs, axis=1, kind="stable").T[:_MERGES], 1)
+    return concatenate(
+        [merged(f"merge {rank}", sets, labels, first[at], second[at]) for rank, at in ranked]
+    )
+
+
+def merged(name: str, sets: Array, labels: Array, lower: Array, higher: Array) -> Partitions:
+    """Join one pair of clusters (S,) in each partition (S, n)."""
+    joined = np.where(
+        labels == higher[:, None], lower[:, None], labels - (labels > higher[:, None])
+    )
+    return Partitions.named(name, sets, joined)
+
+
+def even(views: Views, k: int, sets: Array) -> Partitions:
+    """Halve the largest cluster across its long axis until there are k: k-means may chip off a row."""
+    labels = np.zeros((len(sets), len(views.weights)), np.int16)
+    for own, coordinates in zip(labels, views.coordinates[sets], strict=True):
+        for new in range(1, k):
+            rows = np.flatnonzero(own == np.bincount(own, views.weights).argmax())
+            points = coordinates[rows] - coordinates[rows].mean(axis=0)
+            along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
+            own[rows[np.argsort(along, kind="stable")[len(rows) // 2 :]]] = new
+    return Partitions.named("even split", sets, labels)
+
+
+def _means(views: Views, sets: Array, members: Array) -> tuple[Array, Array]:
+    """Return the sizes (S, G) and mean coordinates (S, G, d) of groups marked in (S, G, n)."""
+    weights = members * views.weights
+    sizes = weights.sum(axis=2) + 1e-12
+    return sizes, weights @ views.coordinates[sets] / sizes[..., None]
+
+
+def _ward(size: Array, mean: Array, other_size: Array, other_mean: Array) -> Array:
+    """Return what joining two groups adds to the sum of squares."""
+    return size * other_size / (size + other_size) * ((mean - other_mean) ** 2).sum(axis=-1)

@@ -1,0 +1,1 @@
+"""Small tools that every part uses: arrays, threads, memory limits and phrases."""

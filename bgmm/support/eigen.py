@@ -1,0 +1,43 @@
+"""Leading principal axes."""
+
+import numpy as np
+
+from bgmm.support.arrays import Array
+
+_EXACT_UP_TO = 800  # rows or columns, whichever are fewer
+_POWER_STEPS, _SPARE_AXES = 6, 12
+
+
+def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tuple[Array, Array]:
+    """Return the largest sums of squares (q,) of columns (p, n) along any axes, and those (p, q).
+
+    Rows count by `weights` (n,). The columns are not centred. Axes that hold only rounding error are
+    left out, and a large table's are found by subspace iteration.
+    """
+    width, n_rows = columns.shape
+    roots = np.ones(n_rows) if weights is None else np.sqrt(weights)
+    if min(width, n_rows) > _EXACT_UP_TO:
+        basis = np.random.default_rng(0).standard_normal((n_rows, count + _SPARE_AXES))
+        for _ in range(_POWER_STEPS):
+            basis = np.linalg.qr(
+                roots[:, None] * (columns.T @ (columns @ (roots[:, None] * basis)))
+            )[0]
+        axes, singular, _ = np.linalg.svd(columns @ (roots[:, None] * basis), full_matrices=False)
+        return _without_rounding(singular[:count] ** 2, axes[:, :count])
+    if width <= n_rows:
+        weighted = columns if weights is None else columns * roots
+        squares, axes = np.linalg.eigh(weighted @ weighted.T)
+        return _without_rounding(squares[::-1][:count], axes[:, ::-1][:, :count])
+    squares, rows = np.linalg.eigh(columns.T @ columns * np.outer(roots, roots))
+    squares, rows = _without_rounding(squares[::-1][:count], rows[:, ::-1][:, :count])
+    return squares, columns @ (roots[:, None] * rows / np.sqrt(squares))
+
+
+def noise_edge(n_rows: float, width: float) -> float:
+    """Return the Marchenko-Pastur edge: about the largest variance along any axis of unit noise."""
+    return (1 + np.sqrt(width / max(n_rows, 1))) ** 2
+
+
+def _without_rounding(squares: Array, axes: Array) -> tuple[Array, Array]:
+    kept = max(1, int((squares > 1e-7 * squares[0]).sum()))
+    return np.maximum(squares[:kept], 1e-300), axes[:, :kept]
