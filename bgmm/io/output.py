@@ -2,11 +2,12 @@
 
 import csv
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import pandas as pd
 
@@ -100,8 +101,13 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
     if parent.is_file():
         raise ValueError(f"{parent} is a file, not a folder. Choose another place for the output.")
     parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".bgmm-", dir=parent) as name:
-        yield Path(name)
+    # Not mkdtemp: on Windows, files keep its owner-only rights when they are moved out.
+    scratch = parent / f".bgmm-{uuid4().hex[:12]}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _refuse_folder(target: Path) -> None:

@@ -37,6 +37,8 @@ def test_new_files_and_folders_follow_the_umask(tmp_path):
     try:
         with atomic_folder(tmp_path / "out") as drafts, atomic_path(drafts / "a") as draft:
             draft.write_text("new")
+            # On Windows, a file keeps the rights of the folder that it was made in.
+            assert {drafts.stat().st_mode & 0o777, draft.parent.stat().st_mode & 0o777} == {0o750}
     finally:
         os.umask(umask)
     assert (tmp_path / "out").stat().st_mode & 0o777 == 0o750
