@@ -95,14 +95,14 @@ FILE_OPTIONS = {
         "merge rows or columns that repeat an id, and drop rows without one (default: refuse)",
         choices=("mean", "first"),
     ),
-    "id_column": _flag("NAME", "the column of ids (default: the first)"),
+    "id_column": _flag("NAME", "the column of ids (default: found)"),
     "no_ids": {"help": "the file has no ids", "action": "store_true", "default": None},
     "header_line": _flag("N", "the header's line, or 0 for none (default: found)", type=int),
     "annotations": _flag("NAME", "a column that is not data; may be repeated", action="append"),
     "missing": _flag("TEXT", "another spelling of missing; may be repeated", action="append"),
     "decimal": _flag("MARK", "the decimal mark, '.' or ',' (default: found)"),
     "sheet": _flag("NAME", "the sheet of a workbook"),
-    "encoding": _flag("NAME", "the encoding of a text file (default: UTF-8)"),
+    "encoding": _flag("NAME", "the encoding of a text file (default: found)"),
 }
 _TOP_VARIABLE = _flag("N", "keep each file's N features of highest variance", type=_positive)
 
@@ -183,7 +183,7 @@ def _add_orientation(parser: argparse.ArgumentParser, default: str) -> None:
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading files",
-        "Files are CSV or TSV (also .gz), xlsx, Parquet, GEO, GCT or cBioPortal tables.\n"
+        "Files are CSV or TSV (also .gz), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.\n"
         "A flag below, --cluster or --top-variable holds for both files. For one file,\n"
         "put its block first: --gaussian-sheet, --beta-id-column.",
     )

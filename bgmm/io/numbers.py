@@ -1,10 +1,7 @@
 """How numbers and missing values are spelled in a cell."""
 
-import io
 import re
 from collections.abc import Iterable
-from functools import cache
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -35,7 +32,7 @@ _TO_PLAIN = {
 }
 _EITHER_WAY = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _DECORATED = re.compile(rf"[<>=~$€£(' ]*{_SIGN}\d[\d.,]*(?: ?[%)*€]+| [^\W\d][\w/]{{0,5}})?")
-
+# pandas' default parser keeps 17 digits, counting the zeros that lead 0.000000000123.
 _LEADING_ZEROS = "0" * 7
 
 
@@ -74,18 +71,8 @@ def parse_numbers(cells: Iterable[str], decimal: str) -> np.ndarray:
     return pd.to_numeric(np.array(exact_or_text, dtype=object), errors="coerce").astype(float)
 
 
-def needs_exact_parser(text: bytes, decimal: str) -> bool:
-    """Whether pandas' default parser would lose digits of a value such as 0.000000000123."""
-    if not parser_is_inexact():
-        return False
-    pieces = text.split(f"{decimal}{_LEADING_ZEROS}".encode())
-    return any(
-        not before[-1:].strip(b"0").isdigit() and after.lstrip(b"0")[:1].isdigit()
-        for before, after in pairwise(pieces)
-    )
-
-
-@cache
-def parser_is_inexact() -> bool:
-    """Whether this is an older pandas, which keeps only 17 digits, leading zeros included."""
-    return bool(pd.read_csv(io.StringIO("0.00000000000000000001"), header=None).iat[0, 0] == 0)
+def has_tiny_value(text: str, decimal: str) -> bool:
+    """Whether a text needs pandas' slow parser to keep the digits of a value."""
+    start = text.find(decimal + _LEADING_ZEROS)  # faster than the pattern's own search
+    tiny = re.compile(rf"[{decimal}]{_LEADING_ZEROS}(?<![1-9].{{8}})0*[1-9]")
+    return start >= 0 and bool(tiny.search(text, start))

@@ -1,9 +1,9 @@
-"""Delimited text as numbered records: its separator, quoting and comments."""
+"""Delimited text row by row, with its separator."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from bgmm.io.numbers import is_number
@@ -11,102 +11,60 @@ from bgmm.io.numbers import is_number
 COMMENT_MARKS = ("#", "!")
 SAMPLE_SIZE = 40
 
-# Commas, semicolons and spaces also occur inside the cells of files split by an earlier group.
-_SEPARATOR_GROUPS = ("\t", ";,|", " ")
-_SAMPLE_CHARACTERS = 4000
-_QUOTED_ANYWHERE = re.compile(r'(?<![^\s;,|])"((?:[^"]|"")*+)"(?![^\s;,|])')
-_UP_TO_CLOSING_QUOTE = re.compile(r'(?:[^"]|"")*+"')
+_QUOTED_CELL = re.compile(r'(?<![^\s;,|])"((?:[^"]|"")*+)"(?![^\s;,|])')
 
 
 class Record(NamedTuple):
-    """One row of a table as text, with the line of the file on which it starts."""
+    """One row of a table, with the line of the file on which it starts."""
 
     line: int
     text: str
-    separator: str
+    typed: list[str]
 
     def cells(self) -> list[str]:
         """Return the cells, without their quotes and surrounding spaces."""
-        reader = csv.reader([self.text], delimiter=self.separator, skipinitialspace=True)
-        return [cell.strip() for cell in next(reader)]
-
-    def width(self) -> int:
-        """Count the cells, much faster than splitting them."""
-        if self.separator == " ":
-            return len(self.cells())
-        quotes_end = self.text.rfind('"') + 1
-        unquoted = _quoted_cell(self.separator).sub("", self.text[:quotes_end])
-        return unquoted.count(self.separator) + self.text.count(self.separator, quotes_end) + 1
-
-    def is_blank(self) -> bool:
-        """Whether every cell is empty."""
-        return bool(_blank_row(self.separator).fullmatch(self.text))
-
-    def is_comment(self) -> bool:
-        """Whether the row starts with a comment mark."""
-        return self.text.startswith(COMMENT_MARKS)
+        return [cell.strip() for cell in self.typed]
 
 
-def split_records(lines: Sequence[str]) -> list[Record]:
-    """Return the rows that are not blank, joining the lines that a quoted cell spans."""
-    start = next((i for i, line in enumerate(lines) if not _is_preamble(line)), len(lines))
-    separator = _find_separator(lines[start : start + SAMPLE_SIZE])
-    rows = (Record(number, line, separator) for number, line in enumerate(lines, start=1))
-    whole = (
-        _join_until_closed(row, rows) if row.line > start and _opens_quote(row) else row
-        for row in rows
-    )
-    return [record for record in whole if not record.is_blank()]
+def lines_of(text: str) -> Iterator[str]:
+    """Yield the lines of a text, without the cost of splitting all of it."""
+    return (line[0] for line in re.finditer("^.*", text, re.MULTILINE))
 
 
-def _is_preamble(line: str) -> bool:
-    return line.startswith(COMMENT_MARKS) or line.isspace()
+def split_records(lines: Iterable[str], separator: str | None = None) -> Iterator[Record]:
+    """Yield the rows that are not blank, joining the lines that a quoted cell spans."""
+    separator = separator or find_separator(lines := list(lines))
+    for line, text in (numbered := enumerate(lines, start=1)):
+        if text.count('"') % 2 and text[0] not in COMMENT_MARKS and _is_open(text, separator):
+            for _, following in numbered:
+                text += f"\n{following}"
+                if following.count('"') % 2:
+                    break
+            if _is_open(text, separator):
+                raise ValueError(f'line {line} opens a quote (") that is never closed. Remove it.')
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        if any(map(str.strip, cells)):
+            yield Record(line, text, cells)
 
 
-def _find_separator(lines: Sequence[str]) -> str:
+def find_separator(lines: Iterable[str]) -> str:
     """Return the separator that is on most lines and lays bare the most numbers."""
-    starts = "\n".join(line[:_SAMPLE_CHARACTERS].rstrip("\n") for line in lines)
-    unquoted = _QUOTED_ANYWHERE.sub(lambda cell: "0" if is_number(cell[1]) else "text", starts)
-    lines = [line for line in unquoted.split("\n") if line and not _is_preamble(line)]
-    for group in _SEPARATOR_GROUPS:
-        common = [mark for mark in group if 2 * sum(mark in line for line in lines) >= len(lines)]
-        counts = {mark: _count_numbers(lines, mark) for mark in common}
+    filled = (line for line in lines if line.strip(' \t;,|\n"') and line[0] not in COMMENT_MARKS)
+    text = "\n".join(line[:4000].rstrip("\n") for line in islice(filled, SAMPLE_SIZE))
+    rows = _QUOTED_CELL.sub(lambda cell: "0" if is_number(cell[1]) else "x", text).split("\n")
+    # Commas, semicolons and spaces also occur inside the cells of files split by an earlier group.
+    for group in ("\t", ";,|", " "):
+        common = [mark for mark in group if 2 * sum(mark in row for row in rows) >= len(rows)]
+        counts = {mark: _count_numbers(rows, mark) for mark in common}
         if any(counts.values()):
             return max(counts, key=counts.__getitem__)
-    return max("\t;,|", key=lambda mark: sum(mark in line for line in lines))
+    return max("\t;,|", key=lambda mark: sum(mark in row for row in rows))
 
 
-def _count_numbers(lines: Sequence[str], separator: str) -> int:
-    rows = (line.split(separator)[:SAMPLE_SIZE] for line in lines if separator in line)
-    return sum(is_number(cell.strip()) for row in rows for cell in row)
+def _count_numbers(rows: list[str], separator: str) -> int:
+    split = (row.split(separator)[:SAMPLE_SIZE] for row in rows if separator in row)
+    return sum(is_number(cell.strip()) for cells in split for cell in cells)
 
 
-def _opens_quote(row: Record) -> bool:
-    quoted_part = row.text[: row.text.rfind('"') + 1]
-    if quoted_part.count('"') % 2 == 0:
-        return False
-    rest = _quoted_cell(row.separator).sub("", quoted_part)
-    return any(cell.lstrip(" ").startswith('"') for cell in rest.split(row.separator))
-
-
-def _join_until_closed(first: Record, following: Iterator[Record]) -> Record:
-    parts = [first.text]
-    for row in following:
-        parts.append(row.text)
-        if closing := _UP_TO_CLOSING_QUOTE.match(row.text):
-            rest = row._replace(text=row.text[closing.end() :])
-            if rest.text.strip(" \n")[:1] not in row.separator:
-                break
-            if not _opens_quote(rest):
-                return first._replace(text="".join(parts))
-    raise ValueError(f'line {first.line} opens a quote (") that is never closed. Remove it.')
-
-
-@cache
-def _quoted_cell(separator: str) -> re.Pattern[str]:
-    return re.compile(rf'(?<![^{separator}]) *"(?:[^"]|"")*+"')
-
-
-@cache
-def _blank_row(separator: str) -> re.Pattern[str]:
-    return re.compile(rf'(?:[\s{separator}]|"")*+')
+def _is_open(text: str, separator: str) -> bool:
+    return bool(re.search(rf'(?:^|[{separator}]) *"', _QUOTED_CELL.sub("", text)))

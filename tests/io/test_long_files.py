@@ -1,50 +1,43 @@
-import gzip
-
+import numpy as np
 import pytest
 
-from bgmm.io.options import ReadOptions
-from bgmm.io.regular import read_if_regular
-
-HEAD = "# a title\ngene,note,s1,s2\n" + "".join(f"g{i},x,{i}.5,{i}\n" for i in range(100))
-REGULAR = ["", "007,NA,NA,\n", 'NA,"a, b",1,2\r\n', "1e5,x,1,2"]
-ODD = [
-    "a,x,1\n",
-    "a,x,1,2,3\n",
-    "a,x,1,2,\n",
-    'a,"x,y",1,2\nb,x,1\n',
-    "a,x,1\nb,x,1,2,3\n",
-    "\n\ng1,x,1,2\n",
-    ",,,\n",
-    "# note,,,\n",
-    "a,x,TRUE,2\n",
-    'a,x,"1,5",2\n',
-    'a,"x\ny",1,2\ng1,x,1,2\n',
-    '"a,x,1,2\n"b",x,1,2\n',
-    "a,x,1\0005,2\n",
-    "a,x,0.000000000000000000123,2\n",
-    "g7,x,1,2\n",
-]
+HEAD = "# a title\ngene,note,s1,s2\n" + "".join(f"g{i},x,{i},{i}\n" for i in range(100))
 
 
-def outcome(read, content, name):
-    try:
-        table = read(content, name)
-    except ValueError as error:
-        return str(error).partition(": ")[2]
-    return table.to_csv(), table.attrs
+@pytest.mark.parametrize(
+    ("tail", "last_id", "values"),
+    [
+        ("007,NA,null,\n", "007", [np.nan, np.nan]),
+        ('NA,"a, b",1,2\r\n', "NA", [1, 2]),
+        ("1e5,x,-,2", "1e5", [np.nan, 2]),
+        ("a,x,1,2,\n", "a", [1, 2]),
+        ("\n,,,\n# note,,,\na,x,1,2\n", "a", [1, 2]),
+        ('a,x,"1,5",2\n', "a", [1.5, 2]),
+        ('a,"x\ny",1,2\n', "a", [1, 2]),
+        ("a,x,0.000000000000000000123,2\n", "a", [1.23e-19, 2]),
+    ],
+)
+def test_an_unusual_row_far_down_is_read(read, tail, last_id, values):
+    table = read(HEAD + tail)
+    assert (len(table), table.index[-1]) == (101, last_id)
+    np.testing.assert_array_equal(table.iloc[-1], values)
 
 
-@pytest.mark.parametrize("tail", REGULAR + ODD)
-def test_the_short_cut_changes_no_result_or_message(read, tail):
-    content = (HEAD + tail).encode()
-    # A gzipped file is always read line by line.
-    assert outcome(read, content, "a.csv") == outcome(read, gzip.compress(content), "a.csv.gz")
-
-
-@pytest.mark.parametrize("tail", REGULAR)
-def test_a_regular_file_takes_the_short_cut(tmp_path, tail):
-    (tmp_path / "a.csv").write_bytes((HEAD + tail).encode())
-    assert len(read_if_regular(tmp_path / "a.csv", ReadOptions()).cells) == 100 + bool(tail)
+@pytest.mark.parametrize(
+    ("tail", "message"),
+    [
+        ("a,x,1\n", "line 103 has 3 of"),
+        ('a,"x,y",1\n', "line 103 has 3 of"),
+        ("a,x,1,2,3\n", "line 103 has a value in column 5"),
+        ("\n\ng1,x,1,2\n", "line 4 and line 105"),
+        ('a,"x\ny",1,2\ng1,x,1,2\n', "line 4 and line 105"),
+        ('"a,x,1,2\n"b",x,1,2\n', "line 103 opens a quote"),
+        ("a,x,1\0005,2\n", "damaged"),
+    ],
+)
+def test_a_fault_far_down_is_located(read, tail, message):
+    with pytest.raises(ValueError, match=message):
+        read(HEAD + tail)
 
 
 def test_a_stray_word_far_down_is_found(read):

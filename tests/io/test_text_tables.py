@@ -36,6 +36,8 @@ SAME_TABLE = {
     "ids last": "s1,s2,gene\n1.5,-2,A\nNA,1200.25,B\n",
     "r": '"s1" "s2"\n"A" 1.5 -2\n"B" NA 1200.25\n',
     "r with a title": 'Results\n"s1"\t"s2"\n"A"\t1.5\t-2\n"B"\tNA\t1200.25\n',
+    "utf-16": CLEAN.encode("utf-16"),
+    "soft": "^DATASET = GDS1\n#ID_REF = a\n!dataset_table_begin\n" + CLEAN + "!dataset_table_end",
     "r csv": '"","s1","s2"\n"A",1.5,-2\n"B",NA,1200.25\n',
     "geo": GEO,
     "geo, quoted": re.sub(r"(!\w+)", r'"\1"', GEO),
@@ -73,7 +75,7 @@ def test_ids_and_headers_stay_as_typed(read, ids):
         ("gene,s1,remark\nA,1,\nB,2,redo\n", ["remark"]),
         ("gene,passed,s1\nA,TRUE,1\nB,FALSE,2\n", ["passed"]),
         ("gene,Chr,Start,Length,s1\nA,1,100,9,1\nB,X,200,9,2\n", ["Chr", "Start", "Length"]),
-        ("gene,length,BID,sample_id\nA,1,2,0.5\nB,2,3,0.7\n", []),
+        ("fish,length,BID,sample_id\nA,1,2,0.5\nB,2,3,0.7\n", []),
     ],
 )
 def test_annotation_is_set_aside_and_listed(read, text, set_aside):
@@ -90,6 +92,7 @@ REFUSED = [
     ("gene,s1,s2\nA,1,2\nB,3", "line 3 has 2 of the header's 3 cells"),
     ("gene,s1,s2\nA,1,2\nB,3,4,5\nC,6,7\n", "line 3 has a value in column 4"),
     ("gene,s1\nA,1,5\nB,2,5\n", "decimal comma"),
+    (",0,1\nsample,P1,P2\nA,1.5,2\n", "'P1' in column '0'"),
     ("gene,,s2\nA,1,2\n", "column 2, which has no header"),
     ("gene,s1,s1\nA,1,2\n", "'s1' is at both column 2 and column 3"),
     ("gene,s1\nA,1\nB,2\nA,3\n", "'A' is at both line 2 and line 4"),
@@ -113,8 +116,9 @@ REFUSED = [
     ("gene,s1\n", "no rows of data"),
     ("", "no rows of data"),
     (GEO.removesuffix("!series_matrix_table_end\n"), "cut short"),
+    ("!platform_table_begin\nID\tx\nA\t1\n!platform_table_end\n", "series matrix"),
     (GCT.replace("2\t2", "3\t2"), "promises 3 rows"),
-    ("gene,s1\nZoë,1\n".encode("cp1252"), "encoding="),
+    (b"gene,s1\nZo\x81,1\n", "encoding="),
     (CLEAN.encode("utf-16-le"), "encoding="),
 ]
 

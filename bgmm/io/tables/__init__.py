@@ -1,8 +1,6 @@
 """Read a table of measurements from the files that labs have."""
 
 import csv
-import gzip
-import zlib
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -10,17 +8,14 @@ from typing import Literal
 
 import pandas as pd
 
-from bgmm.io.columns import RawTable
-from bgmm.io.delimited import parse_records
-from bgmm.io.excel import read_sheet
-from bgmm.io.labels import labelled_values
-from bgmm.io.options import ReadOptions
-from bgmm.io.parquet import read_parquet
-from bgmm.io.records import split_records
-from bgmm.io.regular import read_if_regular
+from bgmm.io.tables.assembly import assemble
+from bgmm.io.tables.decoding import read_text
+from bgmm.io.tables.delimited import read_delimited
+from bgmm.io.tables.excel import read_sheet
+from bgmm.io.tables.parquet import read_parquet
+from bgmm.io.tables.raw import RawTable, ReadOptions
 
 _OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5", ".h5ad"}
-_ENCODING_CURE = "Save it as UTF-8, or pass encoding=, such as 'utf-16', 'cp1252' or 'gb18030'."
 
 
 def read_table(
@@ -37,16 +32,17 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a table of numbers, laid out as in the file, with its ids exactly as typed.
 
-    Reads delimited text (CSV, TSV, GEO series matrices, GCT, cBioPortal tables and R's
-    ``write.table``, gzipped or not), xlsx and Parquet. The options are needed only where a file
-    is ambiguous, and the error then names the one to pass.
+    Reads delimited text (CSV, TSV, GEO, GCT, cBioPortal, Firehose and R's ``write.table``,
+    gzipped or not), xlsx and Parquet. The options are needed only where a file is ambiguous, and
+    the error then names the one to pass.
 
     Parameters
     ----------
     path : str or path
         The file. Its suffix tells ``.gz``, ``.xlsx`` and ``.parquet`` from plain text.
     id_column : str or False, optional
-        The column of row ids; by default the first. With False, rows are numbered from "0".
+        The column of row ids; by default the first that is not a row counter. With False, rows
+        are numbered from "0".
     header_line : int, optional
         The header's line, counted from 1; by default it is found. 0 means that there is none.
     annotations : iterable of str
@@ -60,13 +56,13 @@ def read_table(
     sheet : str, optional
         The sheet of a workbook; by default the only one that holds numbers.
     encoding : str, optional
-        The encoding of a text file; by default UTF-8, with or without a byte-order mark.
+        The encoding of a text file; by default UTF-8, UTF-16 or Windows-1252, as detected.
 
     Returns
     -------
     DataFrame of shape (n_rows, n_numeric_columns)
         Floats, with NaN where missing. Row ids and column names are strings.
-        ``attrs["set_aside"]`` lists the annotation columns that were left out.
+        ``attrs["set_aside"]`` lists the columns and rows that were left out.
 
     Raises
     ------
@@ -79,7 +75,7 @@ def read_table(
         id_column, header_line, _strings(annotations), _strings(missing), decimal, unique_ids
     )
     try:
-        return labelled_values(_read_raw(Path(path).expanduser(), options, sheet, encoding))
+        return assemble(_read_raw(Path(path).expanduser(), options, sheet, encoding))
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -93,27 +89,9 @@ def _read_raw(
 ) -> RawTable:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
-        return parse_records(read_sheet(path, sheet), options, exact=True)
+        return read_delimited(read_sheet(path, sheet), options, from_sheet=True)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path, options)
     if suffix in _OTHER_FORMATS:
         raise ValueError(f"{suffix} files are not read. Save it as CSV, TSV, xlsx or Parquet.")
-    # A pipe can be read only once, so it cannot try the short cut.
-    can_cut_short = path.is_file() and suffix != ".gz" and encoding is None
-    table = read_if_regular(path, options) if can_cut_short else None
-    return table or parse_records(split_records(_read_lines(path, encoding)), options)
-
-
-def _read_lines(path: Path, encoding: str | None) -> list[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            lines = file.readlines()
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"this is not {encoding or 'UTF-8'} text. {_ENCODING_CURE}") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError("this is not a whole gzip file. Download it again.") from error
-    # pandas would end a cell at a NUL without a word.
-    if any("\0" in line for line in lines):
-        raise ValueError(f"this is damaged or not {encoding or 'UTF-8'} text. {_ENCODING_CURE}")
-    return lines
+    return read_delimited(read_text(path, encoding), options)
