@@ -1,1 +1,0 @@
-"""Simulation studies, the paper's tables and the benchmark."""
