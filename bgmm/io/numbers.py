@@ -1,7 +1,9 @@
 """How numbers and missing values are spelled in a cell."""
 
+import io
 import re
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ _TO_PLAIN = {
 }
 _EITHER_WAY = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _DECORATED = re.compile(rf"[<>=~$€£(' ]*{_SIGN}\d[\d.,]*(?: ?[%)*€]+| [^\W\d][\w/]{{0,5}})?")
-# pandas' default parser keeps 17 digits, counting the zeros that lead 0.000000000123.
+# An older pandas keeps 17 digits, counting the zeros that lead 0.000000000123.
 _LEADING_ZEROS = "0" * 7
 
 
@@ -71,8 +73,15 @@ def parse_numbers(cells: Iterable[str], decimal: str) -> np.ndarray:
     return pd.to_numeric(np.array(exact_or_text, dtype=object), errors="coerce").astype(float)
 
 
-def has_tiny_value(text: str, decimal: str) -> bool:
+def has_tiny_value(text: bytes, decimal: str) -> bool:
     """Whether a text needs pandas' slow parser to keep the digits of a value."""
-    start = text.find(decimal + _LEADING_ZEROS)  # faster than the pattern's own search
-    tiny = re.compile(rf"[{decimal}]{_LEADING_ZEROS}(?<![1-9].{{8}})0*[1-9]")
-    return start >= 0 and bool(tiny.search(text, start))
+    # Seven zeros fill at least one word of four bytes, which is far faster to rule out.
+    words = np.frombuffer(text, np.uint32, len(text) // 4)
+    tiny = rf"[{decimal}]{_LEADING_ZEROS}(?<![1-9].{{8}})0*[1-9]".encode()
+    return int.from_bytes(b"0000") in words and bool(re.search(tiny, text))
+
+
+@cache
+def parser_is_inexact() -> bool:
+    """Whether this is an older pandas. Newer ones lose no digits, and deprecate the slow parser."""
+    return bool(pd.read_csv(io.StringIO("0.00000000000000000001"), header=None).iat[0, 0] == 0)

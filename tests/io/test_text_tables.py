@@ -114,6 +114,7 @@ REFUSED = [
     ("s1,s2\ncell,1,2\nB,4,5\n", "header could be line 1"),
     ("gene,kind\nA,x\n", "no column of numbers"),
     ("gene,s1\n", "no rows of data"),
+    ("gene,s1\n__no_feature,1\n", "no rows of data"),
     ("", "no rows of data"),
     (GEO.removesuffix("!series_matrix_table_end\n"), "cut short"),
     ("!platform_table_begin\nID\tx\nA\t1\n!platform_table_end\n", "series matrix"),

@@ -28,7 +28,8 @@ def assemble(table: RawTable) -> pd.DataFrame:
     checks.refuse_summary(frame)
     aside = [table.names[i] or "row numbers" for i in sorted({*counters, *annotation})]
     totals = [name for name in READ_TOTALS if name in ids]
-    frame = frame.drop(totals) if totals else frame
+    if totals and (frame := frame.drop(totals)).empty:
+        raise ValueError("there are no rows of data, only totals of reads.")
     frame.attrs["set_aside"] = list(dict.fromkeys(aside + totals))
     return frame
 

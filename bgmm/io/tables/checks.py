@@ -88,12 +88,13 @@ def refuse_blanks_and_repeats(table: RawTable, frame: pd.DataFrame, positions: l
 
 def refuse_summary(frame: pd.DataFrame) -> None:
     """Refuse a last row or column that is named as a summary of the others, and is one."""
-    for kind, rows in (("row", frame), ("column", frame.T)):
-        if statistic := _SUMMARIES.get(rows.index[-1].lower().rstrip(":")):
+    for kind, label in (("row", frame.index[-1]), ("column", frame.columns[-1])):
+        if statistic := _SUMMARIES.get(label.lower().rstrip(":")):
+            rows = frame if kind == "row" else frame.T
             summary = rows.iloc[:-1].agg(statistic)
             if np.isclose(rows.iloc[-1], summary, rtol=0.01).mean() >= 0.5:
                 raise ValueError(
-                    f"the last {kind}, {rows.index[-1]!r}, is the {statistic} of the others and "
+                    f"the last {kind}, {label!r}, is the {statistic} of the others and "
                     "not a measurement. Remove it, or rename it to keep it."
                 )
 

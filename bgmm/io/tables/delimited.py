@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import dropwhile
 
 from bgmm.io.names import named_as_annotation
-from bgmm.io.numbers import MISSING, decimal_mark_of, has_tiny_value, is_word, reads_either_way
+from bgmm.io.numbers import MISSING, decimal_mark_of, is_word, reads_either_way
 from bgmm.io.records import Record, find_separator, lines_of, split_records
 from bgmm.io.tables import dialects
 from bgmm.io.tables.header import find_names
@@ -27,8 +27,8 @@ def read_delimited(text: str, options: ReadOptions, *, from_sheet: bool = False)
     typed |= {i for i, cell in enumerate(first_row) if is_word(cell)}
     # Each spelling of missing costs time, so the first try knows only the likely ones.
     missing = MISSING & {"", "NA"}.union(*(row.typed for row in sample)) | {*options.missing}
-    exact = from_sheet or has_tiny_value(text, decimal)
-    cells = Parser(names, separator, decimal, exact, typed, missing).parse(text, sample[0].line)
+    parser = Parser(names, separator, decimal, typed, missing, exact=from_sheet)
+    cells = parser.parse(text, sample[0].line)
     dialects.check_gct_size(split_records(lines_of(text), separator), len(cells))
     return RawTable(names, cells, pop_text(cells), decimal, options)
 

@@ -9,12 +9,13 @@ from bgmm.io.numbers import is_word
 from bgmm.io.records import Record
 
 _QUOTED_BY_R = re.compile(r'(?<![^\s;,|])"(?:\\"|[^"\n])*+"(?![^\s;,|])')
+_NEEDS_QUOTES = re.compile(r'[\s",;|]')
 _GEO_MARK = re.compile(r"!(\w+)_table_(?:begin|end)\b", re.IGNORECASE)
 
 
 def quote(cell: str) -> str:
     """Return a cell as it stands in a delimited row."""
-    return cell if cell.replace(".", "").isalnum() else '"' + cell.replace('"', '""') + '"'
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
 
 
 def with_standard_quotes(text: str) -> str:

@@ -27,8 +27,10 @@ def find_names(
     if line and not header:
         raise ValueError(f"header_line={line} is empty or outside the table.")
     sample = _head(islice(filterfalse(is_remark, below), n_skipped, None))
-    numbered = [str(position) for position in range(_usual_extent(sample))]
-    names = list(map(unescape_formula, _line_up(header, sample, options))) if header else numbered
+    if header:
+        names = list(map(unescape_formula, _line_up(header, sample, options)))
+    else:
+        names = list(map(str, range(_usual_extent(sample))))
     if len(sample) > 1 and dialects.is_second_header(names, sample[0].cells()):
         names, sample = dialects.merge_headers(names, sample, options.annotations), sample[1:]
     return names + [""] * (_usual_width(sample) - len(names)), sample, options
@@ -73,7 +75,7 @@ def _find_header(head: list[Record]) -> int:
             break
         rival = record.line if not is_comment and sum(map(bool, cells)) > 1 else rival
     raise ValueError(
-        f"no header was found, or no rows of data ({extent} cells) below it. Complete the header, "
+        f"there are no rows of data, or no header for their {extent} cells. Complete the header, "
         "or pass header_line= with its line number (0 if there is none)."
     )
 
