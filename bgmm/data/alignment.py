@@ -1,5 +1,6 @@
 """Matching the rows of several blocks, and per-row options to them."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,16 +8,50 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.blocks import Block, computed, is_lazy, label
+from bgmm.data.spelling import pair_spellings
 from bgmm.support.arrays import Array
+from bgmm.support.phrases import counted
 
 
-def align(blocks: Sequence[Block]) -> tuple[list[Block], pd.Index | None]:
+def respelled(
+    name: str, given: pd.Index, ids: pd.Index, notes: list[str] | None = None
+) -> pd.Index:
+    """Return a table's ids, with those that are other spellings of the data's `ids` replaced.
+
+    Every match by id goes through here. It is told in `notes` or, without them, in a warning.
+    """
+    is_numbered = any(isinstance(index, pd.RangeIndex) for index in (given, ids))
+    if is_numbered or {given.dtype.kind, ids.dtype.kind} <= set("iuf"):
+        return given
+    if not len(unmatched := given[~given.isin(ids)]):
+        return given
+    try:
+        pairs = pair_spellings(unmatched.tolist(), ids[~ids.isin(given)].tolist())
+    except ValueError as error:
+        raise ValueError(
+            f"the ids of {name} are spelled unlike the data's, and {error}. "
+            "Spell the ids alike in both, or keep one row for each"
+        ) from None
+    if not pairs:
+        return given
+    example = "{!r} is {!r}".format(*next(iter(pairs.items())))
+    note = f"Matched {counted(len(pairs), 'id')} of {name} despite another spelling: {example}."
+    if notes is None:
+        warnings.warn(note, stacklevel=2)
+    else:
+        notes.append(note)
+    return pd.Index([pairs.get(id_, id_) for id_ in given], name=given.name)
+
+
+def align(
+    blocks: Sequence[Block], notes: list[str] | None = None
+) -> tuple[list[Block], pd.Index | None]:
     """Give all blocks the same rows: by id where all have ids, otherwise by position."""
     first, named = blocks[0], [block for block in blocks if block.ids is not None]
     if _ids_differ(named):
         named = [_with_fetched_ids(block) for block in named]
         if len(named) == len(blocks):
-            return _by_id(named)
+            return _by_id(named, notes)
     for block in blocks:
         _check_length(first, block)
     if _ids_differ(named):
@@ -39,45 +74,60 @@ def _with_fetched_ids(block: Block) -> Block:
     return block._replace(ids=ids)
 
 
-def _by_id(blocks: Sequence[Block]) -> tuple[list[Block], pd.Index]:
-    first = blocks[0]
+def _by_id(blocks: Sequence[Block], notes: list[str] | None) -> tuple[list[Block], pd.Index]:
+    first, matched = blocks[0], [blocks[0]]
     ids: pd.Index = first.ids
     for block in blocks[1:]:
-        own: pd.Index = block.ids
-        shared = own.isin(ids)
+        given = respelled(block.title, block.ids, ids, notes)
+        shared = given.isin(ids)
         if not shared.any():
             raise ValueError(_explain_disjoint(first, block))
-        ids = ids if shared.all() else ids.append(own[~shared])
-    return [_reindexed(block, ids) for block in blocks], ids
+        ids = ids if shared.all() else ids.append(given[~shared])
+        matched.append(block._replace(ids=given))
+    return [_reindexed(block, ids) for block in matched], ids
 
 
-def per_row(name: str, values: Any, ids: pd.Index | None, n_rows: int) -> Array:
+def per_row(
+    name: str, values: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None = None
+) -> Array:
     """Return an option with a value for each row; a Series or dict is matched by id."""
     keyed = isinstance(values, dict)
     values = pd.Series(values, dtype=object) if keyed else computed(values)
     if isinstance(values, pd.Series) and ids is None and not keyed:
         _refuse_shuffled(name, values.index, n_rows)
     if isinstance(values, pd.Series) and (keyed or ids is not None or len(values) != n_rows):
-        ids = pd.RangeIndex(n_rows) if ids is None else computed(ids)
-        if values.index.equals(ids):
-            return values.to_numpy()
-        if not values.index.is_unique:
-            raise ValueError(f"{name} has duplicate ids; give each row once")
-        if not values.index.isin(ids).any():
-            raise ValueError(
-                f"{name} shares no id with the data (it has {label(values.index, 0)}, the data "
-                f"{label(ids, 0)}); index it by row id, or pass a plain array in row order"
-            )
-        if not ids.is_unique:
-            raise ValueError(
-                f"{name} cannot be matched to the data's row ids, which repeat; "
-                "pass a plain array in row order"
-            )
-        return values.astype(object).reindex(ids).to_numpy()
+        return _by_row_id(
+            name, values, pd.RangeIndex(n_rows) if ids is None else computed(ids), notes
+        )
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.shape != (n_rows,):
         raise ValueError(f"{name} must have one value for each of {n_rows} rows, not {array.shape}")
     return array
+
+
+def _by_row_id(name: str, values: pd.Series, ids: pd.Index, notes: list[str] | None) -> Array:
+    if values.index.equals(ids):
+        return values.to_numpy()
+    if not values.index.is_unique:
+        repeated = label(values.index[values.index.duplicated()], 0)
+        raise ValueError(f"{name} has duplicate ids, such as {repeated}; give each row once")
+    given = respelled(name, values.index, ids, notes)
+    if not (shared := given.isin(ids)).any():
+        raise ValueError(
+            f"{name} shares no id with the data (it has {label(given, 0)}, the data "
+            f"{label(ids, 0)}); index it by row id, or pass a plain array in row order"
+        )
+    if not ids.is_unique:
+        raise ValueError(
+            f"{name} cannot be matched to the data's row ids, which repeat; "
+            "pass a plain array in row order"
+        )
+    if notes is not None and not shared.all():
+        notes.append(
+            f"The data lack {(~shared).sum():,} of the {len(given):,} ids of {name}, "
+            f"such as {label(given[~shared], 0)}."
+        )
+    return values.astype(object).set_axis(given).reindex(ids).to_numpy()
 
 
 def _refuse_shuffled(name: str, index: pd.Index, n_rows: int) -> None:
@@ -101,15 +151,15 @@ def _check_length(first: Block, other: Block) -> None:
 
 
 def _reindexed(block: Block, ids: pd.Index) -> Block:
-    own: pd.Index = block.ids
-    if own.equals(ids):
+    given: pd.Index = block.ids
+    if given.equals(ids):
         return block
     if is_lazy(block.values):
         from bgmm.data.distributed.blocks import reordered
 
-        return block._replace(values=reordered(block.values, own.get_indexer(ids)))
+        return block._replace(values=reordered(block.values, given.get_indexer(ids)))
     values = np.full((len(ids), block.values.shape[1]), np.nan, np.result_type(block.values, "f4"))
-    values[ids.get_indexer(own)] = block.values
+    values[ids.get_indexer(given)] = block.values
     return block._replace(values=values)
 
 

@@ -1,7 +1,7 @@
 """A user's blocks and per-row options, aligned and named."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Dataset:
         How many rows each block came with.
     known_names : list
         The user's names for clusters 0, 1, ..., from `known_labels`.
+    notes : list of str
+        How ids were matched, where that took more than equal spelling.
     """
 
     table: Table
@@ -41,6 +43,7 @@ class Dataset:
     columns: dict[str, pd.Index | None]
     sizes: dict[str, int]
     known_names: list[Any]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def index(self) -> pd.Index:
@@ -77,17 +80,19 @@ def assemble(
     known_labels: Any = None,
 ) -> Dataset:
     """Align blocks and attach the per-row options."""
-    aligned, ids = align(blocks)
+    notes: list[str] = []
+    aligned, ids = align(blocks, notes)
     n_rows = len(aligned[0].values)
-    weights = None if sample_weight is None else _weights(sample_weight, ids, n_rows)
+    weights = None if sample_weight is None else _weights(sample_weight, ids, n_rows, notes)
     known, names = None, list[Any]()
     if known_labels is not None:
-        known, names = encode_labels("known_labels", known_labels, ids, n_rows)
+        known, names = encode_labels("known_labels", known_labels, ids, n_rows, notes)
     values = {block.name: block.values for block in aligned}
     kept = {block.name: block.kept for block in aligned if block.kept is not None}
     table = _table(Chunk(values, weights, known if names else None, kept=kept or None))
     columns = {block.name: block.columns for block in blocks}
-    return Dataset(table, families, ids, columns, {b.name: len(b.values) for b in blocks}, names)
+    sizes = {block.name: len(block.values) for block in blocks}
+    return Dataset(table, families, ids, columns, sizes, names, notes)
 
 
 def _table(whole: Chunk) -> Table:
@@ -98,9 +103,11 @@ def _table(whole: Chunk) -> Table:
     return DaskTable(whole)
 
 
-def encode_labels(name: str, labels: Any, ids: pd.Index | None, n_rows: int) -> tuple[Array, list]:
+def encode_labels(
+    name: str, labels: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None = None
+) -> tuple[Array, list]:
     """Number labels in sorted order, and return the names. None, NaN and -1 become `UNKNOWN`."""
-    values = pd.Series(per_row(name, labels, ids, n_rows))
+    values = pd.Series(per_row(name, labels, ids, n_rows, notes))
     codes, found = pd.factorize(values.mask(values.isin([-1])))
     if not all(map(pd.api.types.is_scalar, found)):
         raise TypeError(
@@ -113,8 +120,8 @@ def encode_labels(name: str, labels: Any, ids: pd.Index | None, n_rows: int) -> 
     return ranks[codes], [names[at] for at in order]
 
 
-def _weights(sample_weight: Any, ids: pd.Index | None, n_rows: int) -> Array:
-    given = per_row("sample_weight", sample_weight, ids, n_rows)
+def _weights(sample_weight: Any, ids: pd.Index | None, n_rows: int, notes: list[str]) -> Array:
+    given = per_row("sample_weight", sample_weight, ids, n_rows, notes)
     weights = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float, na_value=np.nan)
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bgmm.data.alignment import respelled
 from bgmm.data.blocks import label
 from bgmm.result import FitResult
 from bgmm.support.arrays import Array
@@ -67,7 +68,7 @@ def _rows_of(data: Any, result: FitResult) -> Array:
     if not data.obs_names.is_unique:
         raise ValueError("obs_names has duplicates; call obs_names_make_unique() and fit again")
     ids = result.labels.index.map(str)  # AnnData turns every id into text
-    rows = ids.get_indexer(data.obs_names)
+    rows = ids.get_indexer(respelled("obs_names", data.obs_names, ids))
     if (rows < 0).all():
         transposed = ids.isin(data.var_names).any()
         raise ValueError(

@@ -67,10 +67,11 @@ def _fixed(options: Options, k: int, source: str, **changes: Any) -> Options:
 
 
 def _from_labels(options: Options, dataset: Dataset) -> Options:
-    rows = dataset.ids, dataset.table.n_rows
-    codes, names = encode_labels("init", options.init, *rows)
+    n_rows = dataset.table.n_rows
+    labels = per_row("init", options.init, dataset.ids, n_rows, dataset.notes)
+    codes, names = encode_labels("init", labels, None, n_rows)
     if options.noise is not False:
-        codes[pd.Series(per_row("init", options.init, *rows)).isin([-1])] = len(names)
+        codes[pd.Series(labels).isin([-1])] = len(names)
     return _fixed(options, len(names), "init", init=codes)
 
 

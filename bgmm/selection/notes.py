@@ -58,7 +58,7 @@ def on_data(
     dataset: Dataset, profile: Profile, left_out: pd.DataFrame, model: Mixture
 ) -> list[str]:
     """Say how the blocks overlap, and what was set aside or modelled specially."""
-    notes, n_rows, sizes = [], dataset.table.n_rows, dataset.sizes
+    notes, n_rows, sizes = [*dataset.notes], dataset.table.n_rows, dataset.sizes
     if min(sizes.values()) < n_rows:
         counts = "; ".join(f"{title(name)} has {size}" for name, size in sizes.items())
         shared = f"{sum(sizes.values()) - n_rows} are in both blocks; " if len(sizes) == 2 else ""

@@ -1,0 +1,88 @@
+"""Ids that differ only in spelling."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bgmm
+from bgmm.data.alignment import per_row
+from tests.helpers import clusters, frame, same_partition
+
+SAME = [
+    ("P-1", "P.1"),
+    ("P-1", "p_1 "),
+    ("P-01", "P1"),
+    ("1-a", "X1.a"),
+    ("007", 7),
+    ("CD4+ 1", "CD4..1"),
+    ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA-A1-A0SB-01A-11D-A145-05"),
+    ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA.A1.A0SB.01"),
+    ("TCGA-A1-A0SB-01", "tcga-a1-a0sb"),
+]
+DIFFERENT = [
+    ("P-1", "P-10"),
+    ("1-12", "11-2"),
+    ("1.05", "1.5"),
+    ("CD4+", "CD4-"),
+    ("Xa", "a"),
+    ("TCGA-A1-A0SB-01A", "TCGA-A1-A0SB-11A"),
+    ("TCGA-A1-A0SB", "TCGA-A1-A0SD-01"),
+]
+
+
+def matched(ids, values):
+    notes = []
+    return per_row("table", values, pd.Index(ids), len(ids), notes).tolist(), notes
+
+
+@pytest.mark.parametrize(("first", "second"), [*SAME, *(pair[::-1] for pair in SAME)])
+def test_another_spelling_is_matched_and_told(first, second):
+    values, notes = matched([first, "other"], {"other": 2, second: 1})
+    assert values == [1, 2]
+    assert notes == [f"Matched 1 id of table despite another spelling: {second!r} is {first!r}."]
+
+
+@pytest.mark.parametrize(("first", "second"), DIFFERENT)
+def test_different_ids_stay_apart(first, second):
+    values, notes = matched([first, "other"], {"other": 2, second: 1})
+    assert np.isnan(values[0])
+    assert notes == [f"The data lack 1 of the 2 ids of table, such as {second!r}."]
+
+
+def test_equal_spelling_and_the_longer_barcode_win():
+    assert matched(["a", "A"], {"A": 1, "a": 2}) == ([2, 1], [])
+    vials = ["TCGA-A1-A0SB-01A-11R", "TCGA-A1-A0SB-01B-11R", "TCGA-A1-A0SB-11A-11R"]
+    given = {"TCGA-A1-A0SB-11": 3, "TCGA-A1-A0SB-01B": 2, "TCGA-A1-A0SB-01A": 1}
+    assert matched(vials, given)[0] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("two", "one"),
+    [(["P-1", "P_1"], "P.1"), (["TCGA-A1-A0SB-01", "TCGA-A1-A0SB-11"], "TCGA-A1-A0SB")],
+)
+def test_an_ambiguous_id_is_refused_with_its_spellings(two, one):
+    for ids, given in ((two, [one]), ([one], two)):
+        with pytest.raises(ValueError, match=f"'{one}' could be '{two[0]}' or '{two[1]}'"):
+            matched(ids, dict.fromkeys(given, 1))
+
+
+def test_row_numbers_are_not_taken_for_text():
+    with pytest.raises(ValueError, match="shares no id"):
+        per_row("table", pd.Series([1, 2, 3], ["1", "2", "3"]), pd.RangeIndex(3), 3)
+
+
+def test_every_table_of_a_fit_is_matched():
+    gaussian, beta, truth = clusters(60)
+    z, y = frame(gaussian, "g"), frame(beta, "b")
+    labels = pd.Series(truth, z.index)
+    options = {"known_labels": labels[:9], "sample_weight": labels + 1, "init": labels}
+    expected = bgmm.fit(z, y, **options)
+    shouted = {name: values.rename(str.upper)[::-1] for name, values in options.items()}
+    result = bgmm.fit(z, y.rename(lambda id_: f"s.{id_[1:]}")[::-1], **shouted)
+    assert result.labels.equals(expected.labels)
+    assert same_partition(result.labels, truth)
+    assert result.log_likelihood == pytest.approx(expected.log_likelihood)
+    for name in ("the Beta block", *options):
+        assert sum(f"ids of {name} despite" in note for note in result.notes) == 1
+    with pytest.warns(UserWarning, match="60 ids of classes"):
+        assert result.agreement(labels.rename(str.upper)).ari == 1
