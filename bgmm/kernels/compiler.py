@@ -7,12 +7,34 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from llvmlite import binding
+from numba.core import config, event
+
+if config.DISABLE_JIT:
+    raise ImportError(
+        "bgmm cannot run with NUMBA_DISABLE_JIT set, since its vector kernels exist only as "
+        "compiled code. Unset that environment variable."
+    )
+
+
+def _cpu_features() -> str:
+    """Return the instruction sets that Numba compiles for."""
+    if config.CPU_FEATURES is not None:
+        return config.CPU_FEATURES
+    try:
+        return binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot tell on every system
+        return ""
+
+
+CPU_FEATURES = _cpu_features()
 
 # Numba's disk cache notices edits to a kernel's own file only, not to the helpers that it calls.
-# A digest of the whole folder in each cache file's name covers those too.
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+# And machines that share a home folder can overwrite each other's code while both compile.
+# So each cache file's name has a digest of the whole folder and of the processor.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_PROCESSOR = f"{config.CPU_NAME or binding.get_host_cpu_name()} {CPU_FEATURES}"
+_DIGEST = hashlib.sha256(_SOURCES + _PROCESSOR.encode()).hexdigest()[:10]
 
 # Kernels are serial and release the GIL: threads are the caller's business.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -39,7 +61,9 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, compilation: Any) -> None:
-        ours = compilation.data["dispatcher"].__module__.startswith(__package__)
+        # This hears everyone's compilations, and generated functions have no module.
+        module = getattr(compilation.data["dispatcher"], "__module__", None)
+        ours = str(module).startswith(f"{__package__}.")
         if ours and not self.announced and sys.stderr and sys.stderr.isatty():
             self.announced = True
             print("bgmm: compiling for this machine; later runs start at once.", file=sys.stderr)

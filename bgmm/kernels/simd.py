@@ -9,24 +9,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, extending, types
+from llvmlite import ir
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
+from bgmm.kernels.compiler import CPU_FEATURES
+
 intrinsic: Any = extending.intrinsic  # its type hints count a first argument that callers omit
 
-
-def _has_wide_registers() -> bool:
-    features = getattr(config, "CPU_FEATURES", None)
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    return "+avx512f" in features
-
-
 # Two registers' worth, so that two chains of dependent operations are always in flight.
-LANES = 16 if _has_wide_registers() else 8
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
