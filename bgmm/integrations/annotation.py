@@ -52,6 +52,11 @@ def _check_arguments(data: Any, result: Any, key: Any) -> None:
             "annotate takes an AnnData or MuData and then the result of bgmm.fit, "
             f"not a {type(data).__name__} and a {type(result).__name__}"
         )
+    if data.is_view and data.isbacked:
+        raise ValueError(
+            "a view of a backed object cannot be written to. Annotate the whole object, whose "
+            "other observations get missing values, or load the view with .to_memory() first"
+        )
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"key must be a name without '/', which h5ad cannot store, not {key!r}")
 

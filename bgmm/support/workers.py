@@ -1,7 +1,6 @@
 """Threads: the one level of parallelism."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +13,10 @@ Answer = TypeVar("Answer")
 
 
 def usable_cores() -> int:
-    """Return the number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return the number of cores that this process may use, within its container's quota."""
+    import joblib  # takes a tenth of a second, which a given n_jobs saves
+
+    return joblib.cpu_count()
 
 
 class _SerialBlas:

@@ -106,3 +106,20 @@ def test_a_refused_call_writes_nothing(result):
     with pytest.raises(TypeError, match="and then the result"):
         bgmm.annotate(result, data)
     assert data.obs.columns.empty and not data.obsm and not data.uns
+
+
+def test_a_backed_view_is_refused_with_cures_that_work(result, tmp_path):
+    as_anndata(EXPRESSION).write_h5ad(tmp_path / "data.h5ad")
+    whole = anndata.read_h5ad(tmp_path / "data.h5ad", backed="r")
+    with pytest.raises(ValueError, match=r"whole object.*to_memory"):
+        bgmm.annotate(whole[:20], result)
+    for data in (whole[:20].to_memory(), whole):
+        bgmm.annotate(data, result)
+        assert_array_equal(data.obs["bgmm"].astype(int), result.labels[: data.n_obs])
+
+
+def test_annotate_matches_other_spellings(result):
+    data = as_anndata(EXPRESSION.rename(str.upper)[::-1])
+    with pytest.warns(UserWarning, match="90 ids of obs_names"):
+        bgmm.annotate(data, result)
+    assert_array_equal(data.obs["bgmm"].astype(int), result.labels[::-1])
