@@ -12,7 +12,6 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.factor.components import PrincipalComponents
 from bgmm.families.factor.scaling import Scaled
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
-from bgmm.selection.gaps import GAP, valleys
 from bgmm.starts.points import Points, seeds_for
 from bgmm.support.arrays import Array
 from bgmm.support.eigen import leading_axes, noise_edge
@@ -22,6 +21,7 @@ _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, o
 _ROWS_PER_GROUP = 5
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
+_STRONG = 3.0  # in log-likelihood: strong evidence, on the usual scale for BIC
 _BIMODAL = 2.0  # standard deviations between two centres
 _CORRELATED = "the columns vary together within clusters"
 
@@ -64,7 +64,7 @@ def inadequacy(
         return None
     if _is_misshapen(chunk, parameters, memberships):
         return "the columns are more skewed or heavy-tailed than Gaussians and Betas"
-    if varying.any() and _is_continuum(clusters, varying, memberships, n_known):
+    if varying.any() and _gain_over_continua(clusters, varying, memberships, n_known) < _STRONG:
         return "clusters of independent columns would be cuts of a continuum"
     return None
 
@@ -118,47 +118,50 @@ def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Arra
     return bool(chi_squares.sum() > len(chi_squares) + _MISSHAPEN * np.sqrt(2 * len(chi_squares)))
 
 
-def _is_continuum(clusters: _Clusters, columns: Array, memberships: Array, n_known: int) -> bool:
-    """Say whether one cloud explains some clusters that no gap separates as well as they do."""
-    means, values = clusters.means[columns], clusters.values[columns]
-    joined = valleys(values.T @ _span(means), memberships, n_known) > GAP
-    reachable = np.linalg.matrix_power(
-        joined | joined.T | np.eye(len(joined), dtype=bool), len(joined)
-    )
-    groups = [group for group in np.unique(reachable, axis=0) if group.sum() > 1]
-    return any(
-        _gain_over_a_cloud(values, means[:, group], memberships[:, group]) < 0 for group in groups
-    )
+def _gain_over_continua(
+    clusters: _Clusters, columns: Array, memberships: Array, n_known: int
+) -> float:
+    """Return the log-likelihood by which clusters beat the best model with fewer, and with factors.
 
-
-def _span(means: Array) -> Array:
-    """Return axes (p, at most K - 1) through clusters' means (p, K)."""
-    return np.linalg.svd(means - means.mean(axis=1, keepdims=True), full_matrices=False)[0][
-        :, : means.shape[1] - 1
-    ]
-
-
-def _gain_over_a_cloud(values: Array, means: Array, memberships: Array) -> float:
-    """Return the log-likelihood by which clusters beat one Gaussian, along the axes through them.
-
-    Both pay for each axis, but the cloud needs only those along which it is wider than noise.
+    The clusters are joined one by one, nearest first. Each axis costs what BIC charges for it, be it
+    another cluster's or a factor.
     """
-    points, sizes, weights = (
-        values.T @ _span(means),
-        memberships.sum(axis=0),
-        memberships.sum(axis=1),
+    means, values = clusters.means[columns], clusters.values[columns]
+    axes = np.linalg.svd(means - means.mean(axis=1, keepdims=True), full_matrices=False)[0]
+    points, price = (
+        values.T @ axes[:, : means.shape[1] - 1],
+        len(values) * np.log(memberships.sum()) / 2,
     )
-    n = sizes.sum()
-    points -= weights @ points / n
-    centres, total = memberships.T @ points / sizes[:, None], points.T * weights @ points / n
-    within = total - centres.T * sizes @ centres / n + 1e-9 * np.eye(len(total))
-    whitener = np.linalg.inv(np.linalg.cholesky(within)).T
+    distances = np.linalg.norm((means.T @ axes)[:, None] - means.T @ axes, axis=2)
+    first, second = np.triu_indices(len(distances), 1)
+    groups, rivals = np.arange(len(distances)), [-np.inf]
+    for at in np.argsort(distances[first, second]):
+        pair = groups[[first[at], second[at]]]
+        if pair[0] != pair[1] and pair.max() >= n_known:
+            if distances[first[at], second[at]] < _BIMODAL:
+                return -np.inf
+            groups[groups == pair.max()] = pair.min()
+            rivals.append(
+                _penalised_likelihood(
+                    points, memberships @ (groups[:, None] == np.unique(groups)), price
+                )
+            )
+    return _penalised_likelihood(points, memberships, price) - max(rivals)
+
+
+def _penalised_likelihood(points: Array, memberships: Array, price: float) -> float:
+    """Score groups of points (n, d) that have unit noise and whichever factors pay their price."""
+    sizes, weights = memberships.sum(axis=0), memberships.sum(axis=1)
+    n, centres = sizes.sum(), memberships.T @ points / sizes[:, None]
+    widths, axes = np.linalg.eigh((points.T * weights @ points - centres.T * sizes @ centres) / n)
+    widths = np.maximum(widths, 1.0)
+    is_factor = n / 2 * (widths - 1 - np.log(widths)) > price
+    whitener = axes / np.sqrt(np.where(is_factor, widths, 1.0))
     points, centres = points @ whitener, centres @ whitener
-    apart = np.linalg.norm(centres[:, None] - centres, axis=2)[np.triu_indices(len(centres), 1)]
-    if apart.min() < _BIMODAL:
-        return -np.inf
-    logs = np.log(sizes / n) - ((points[:, None] - centres) ** 2).sum(axis=2) / 2
-    widths = np.linalg.eigvalsh(whitener.T @ total @ whitener)
-    gain = weights @ np.logaddexp.reduce(logs, axis=1) + n / 2 * (np.log(widths) + 1).sum()
-    worth = n / 2 * (widths - 1 - np.log(widths))
-    return float(gain - np.maximum(len(values) * np.log(n) / 2 - worth, 0).sum())
+    logs = np.log(sizes / n) + points @ centres.T - (centres**2).sum(axis=1) / 2
+    likelihood = weights @ (np.logaddexp.reduce(logs, axis=1) - (points**2).sum(axis=1) / 2)
+    return float(
+        likelihood
+        - n / 2 * np.log(widths[is_factor]).sum()
+        - price * (len(sizes) - 1 + is_factor.sum())
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bgmm.data.table import Table
-from bgmm.families.factor.components import PrincipalComponents
+from bgmm.families.factor.components import MAX_RANK, PrincipalComponents
 from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.summary import BlockSummary, Columns
 from bgmm.selection.finishing import finish
@@ -22,7 +22,6 @@ from bgmm.support.agreement import adjusted_rand_index
 
 RANKS = (2, 3, 4, 5, 6, 8, 11, 16)
 _ROWS_PER_FACTOR = 5
-_NARROW = 14  # columns: such a table is also tried whole
 
 
 class RankSearch:
@@ -61,7 +60,9 @@ class RankSearch:
         """Choose the rank, and finish its fits on all rows."""
         search, views, sampled = self._search, self._views, self._sampled
         require_gaps(search, views, np.arange(len(self._ranks)))
-        chosen = _most_typical(search)
+        chosen, best_k = _most_typical(search), search.best_k()
+        if _is_narrow(self._components) and best_k[-1] > best_k[chosen]:
+            chosen = len(best_k) - 1  # the whole table shows a gap that its leading axes hide
         if self._problem.options.has_default_starts:
             add_seeded_starts(
                 search, views, chosen, functools.partial(veto_without_gaps, search, views)
@@ -83,9 +84,15 @@ def _ranks(components: PrincipalComponents) -> list[int]:
     (width, n_rows), available = components.scaled.values.shape, len(components.variances)
     highest = min(components.n_signal, n_rows // _ROWS_PER_FACTOR, width // 2)
     ranks = {min(max(2, min(rank, highest)), available) for rank in RANKS}
-    if width <= min(_NARROW, n_rows / _ROWS_PER_FACTOR):
+    if _is_narrow(components):
         ranks.add(available)
     return sorted(ranks)
+
+
+def _is_narrow(components: PrincipalComponents) -> bool:
+    """Say whether the rows can afford a factor for every column."""
+    width, n_rows = components.scaled.values.shape
+    return width <= min(MAX_RANK, n_rows / _ROWS_PER_FACTOR)
 
 
 def _under(problem: Problem, family: Factor) -> Problem:
