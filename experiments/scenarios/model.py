@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from experiments.scenarios.variation import Variation
+
 MAX_CELLS = 50_000_000
+MAX_LOG_ODDS = 36  # beyond it a proportion rounds to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,18 @@ class GaussianBlock:
     def separated(self, factor: float, weights: np.ndarray) -> Self:
         """Multiply each mean's distance from the overall mean by `factor`."""
         return replace(self, mean=_spread(self.mean, factor, weights))
+
+    def real_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the sd, each (K, p), of the values that `to_real` gives."""
+        return self.mean, self.sd
+
+    def to_real(self, cells: np.ndarray) -> np.ndarray:
+        """The cells themselves."""
+        return cells
+
+    def from_real(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `to_real`."""
+        return values
 
     @cached_property
     def _cholesky_factors(self) -> list[np.ndarray]:
@@ -75,6 +90,32 @@ class BetaBlock:
         beta = (self.alpha + self.beta) / (1 + odds)
         return replace(self, alpha=odds * beta, beta=beta)
 
+    def real_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the sd, each (K, q), of the values that `to_real` gives."""
+        from scipy.special import digamma, polygamma  # slow to import, and seldom needed
+
+        variance = polygamma(1, self.alpha) + polygamma(1, self.beta)
+        return digamma(self.alpha) - digamma(self.beta), np.sqrt(variance)
+
+    def to_real(self, cells: np.ndarray) -> np.ndarray:
+        """The cells' log odds."""
+        with np.errstate(divide="ignore"):
+            return (np.log(cells) - np.log1p(-cells)).clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
+
+    def from_real(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `to_real`."""
+        return 1 / (1 + np.exp(-values.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)))
+
+
+@dataclass(frozen=True)
+class FurtherBlock:
+    """Columns `start` to `stop` of the "gaussian" or "beta" cells, which are a block apart."""
+
+    name: str
+    family: str
+    start: int
+    stop: int
+
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
@@ -93,6 +134,10 @@ class Scenario:
         In rising order.
     outliers, missing, zeros : float
         The chance that a row is an outlier, that a cell is missing, and that a Beta cell is 0.
+    variation : Variation or None
+        How rows vary inside their cluster, beyond the blocks' own noise.
+    further : tuple of FurtherBlock
+        The blocks whose columns follow those of the first in `gaussian` or `beta`.
     """
 
     name: str
@@ -104,6 +149,8 @@ class Scenario:
     outliers: float = 0.0
     missing: float = 0.0
     zeros: float = 0.0
+    variation: Variation | None = None
+    further: tuple[FurtherBlock, ...] = ()
 
     def __post_init__(self) -> None:
         if self.n < max(self.candidates):

@@ -2,17 +2,25 @@
 
 import itertools
 import tomllib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from experiments.scenarios.model import MAX_CELLS, BetaBlock, GaussianBlock, Scenario
+from experiments.scenarios.block_parsing import (
+    join_betas,
+    join_gaussians,
+    read_beta,
+    read_gaussian,
+)
+from experiments.scenarios.model import MAX_CELLS, BetaBlock, FurtherBlock, GaussianBlock, Scenario
 from experiments.scenarios.section import Section
+from experiments.scenarios.variation_parsing import VARIATION_KEYS, read_variation
 
-MAX_COLUMNS = 1_000_000
-SETTINGS = ("n", "weights", "candidates", "outliers", "missing", "zeros")
-WIDENING = ("repeat", "uninformative")
+CHANCES = ("outliers", "missing", "zeros")
+SETTINGS = ("n", "weights", "candidates", "separation", *CHANCES, *VARIATION_KEYS)
+VARIANT_MARK = "/"
 
 Block = TypeVar("Block", GaussianBlock, BetaBlock)
 
@@ -28,16 +36,32 @@ def read_scenarios(path: Path) -> list[Scenario]:
 
 
 def _scenarios(file: Section) -> list[Scenario]:
-    file.allow_only((*SETTINGS, "beta", "gaussian", "scenario"))
-    betas = {name: _beta(name, s) for name, s in file.sections("beta").items()}
-    gaussians = {name: _gaussian(name, s) for name, s in file.sections("gaussian").items()}
+    file.allow_only((*SETTINGS, "beta", "gaussian", "scenario", "variant"))
+    betas = {name: read_beta(name, s) for name, s in file.sections("beta").items()}
+    gaussians = {name: read_gaussian(name, s) for name, s in file.sections("gaussian").items()}
     if not betas and not gaussians:
         raise ValueError("no block is defined; add a [gaussian.NAME] or a [beta.NAME] table")
     sections = file.sections("scenario") or _all_pairs(list(betas), list(gaussians))
+    for own in sections.values():
+        own.allow_only((*SETTINGS, "beta", "gaussian"))
     return [
-        _scenario(name, own, file, _block(own, "gaussian", gaussians), _block(own, "beta", betas))
+        _scenario(
+            prefix + name,
+            [variant, own, file],
+            _blocks(own, "gaussian", gaussians),
+            _blocks(own, "beta", betas),
+        )
+        for prefix, variant in _variants(file).items()
         for name, own in sections.items()
     ]
+
+
+def _variants(file: Section) -> dict[str, Section]:
+    """The settings under which every scenario is repeated, by what they add to its name."""
+    variants = file.sections("variant")
+    for variant in variants.values():
+        variant.allow_only(SETTINGS)
+    return {name + VARIANT_MARK: s for name, s in variants.items()} or {"": Section({})}
 
 
 def _all_pairs(betas: list[str], gaussians: list[str]) -> dict[str, Section]:
@@ -46,41 +70,57 @@ def _all_pairs(betas: list[str], gaussians: list[str]) -> dict[str, Section]:
     return {"+".join(pair.values()): Section(pair) for pair in pairs}
 
 
-def _block(own: Section, family: str, blocks: dict[str, Block]) -> Block | None:
-    name = own.values.get(family)
-    if name is not None and name not in list(blocks):
-        own.refuse(family, f"there is no [{family}.{name}]; the file has {list(blocks)}")
-    return None if name is None else blocks[name]
+def _blocks(own: Section, family: str, blocks: dict[str, Block]) -> list[Block]:
+    given = own.values.get(family, [])
+    names = given if isinstance(given, list) else [given]
+    for name in names:
+        if names.count(name) > 1:
+            own.refuse(family, f"names {name!r} twice")
+        if name not in list(blocks):
+            own.refuse(family, f"there is no [{family}.{name}]; the file has {list(blocks)}")
+    return [blocks[name] for name in names]
 
 
 def _scenario(
-    name: str, own: Section, file: Section, gaussian: GaussianBlock | None, beta: BetaBlock | None
+    name: str, layers: list[Section], gaussians: list[GaussianBlock], betas: list[BetaBlock]
 ) -> Scenario:
-    def holder(key: str) -> Section:
-        return own if key in own else file
+    """Each setting comes from the first of `layers` that has it."""
 
-    own.allow_only((*SETTINGS, "beta", "gaussian"))
-    n_clusters = _cluster_count(name, gaussian, beta)
-    return Scenario(
+    def holder(key: str) -> Section:
+        return next((layer for layer in layers if key in layer), layers[-1])
+
+    n_clusters = _cluster_count(name, gaussians, betas)
+    if "cells" in holder("cells") and any(block.correlation is not None for block in gaussians):
+        holder("cells").refuse("cells", "cannot be combined with a covariance; use factors or runs")
+    scenario = Scenario(
         name,
-        gaussian,
-        beta,
+        join_gaussians(gaussians) if gaussians else None,
+        join_betas(betas) if betas else None,
         n=holder("n").integer("n", 1, MAX_CELLS),
         weights=_weights(holder("weights"), name, n_clusters),
         candidates=_candidates(holder("candidates"), name, n_clusters),
-        **{key: holder(key).chance(key) for key in ("outliers", "missing", "zeros")},
+        variation=read_variation(holder),
+        further=(*_further("gaussian", gaussians), *_further("beta", betas)),
+        **{key: holder(key).chance(key) for key in CHANCES},
     )
+    return scenario.separated(holder("separation").number("separation", 0, 100, default=1))
 
 
-def _cluster_count(name: str, gaussian: GaussianBlock | None, beta: BetaBlock | None) -> int:
-    if gaussian and beta and gaussian.shape[0] != beta.shape[0]:
-        raise ValueError(
-            f"scenario {name!r}: gaussian.{gaussian.name}.mean has {gaussian.shape[0]} rows and "
-            f"beta.{beta.name}.alpha has {beta.shape[0]}; both need one row for each cluster"
-        )
-    if (block := gaussian or beta) is None:
+def _further(family: str, blocks: Sequence[GaussianBlock | BetaBlock]) -> Iterator[FurtherBlock]:
+    edges = itertools.pairwise(itertools.accumulate(block.shape[1] for block in blocks))
+    for block, (start, stop) in zip(blocks[1:], edges, strict=True):
+        yield FurtherBlock(f"{family}.{block.name}", family, start, stop)
+
+
+def _cluster_count(name: str, gaussians: list[GaussianBlock], betas: list[BetaBlock]) -> int:
+    counts = {f"gaussian.{block.name}.mean": block.shape[0] for block in gaussians}
+    counts |= {f"beta.{block.name}.alpha": block.shape[0] for block in betas}
+    if not counts:
         raise ValueError(f'scenario.{name}: has no block; add gaussian = "NAME" or beta = "NAME"')
-    return block.shape[0]
+    if len(set(counts.values())) > 1:
+        found = " and ".join(f"{key} has {count} rows" for key, count in counts.items())
+        raise ValueError(f"scenario {name!r}: {found}; all need one row for each cluster")
+    return max(counts.values())
 
 
 def _weights(section: Section, name: str, n_clusters: int) -> np.ndarray:
@@ -97,45 +137,3 @@ def _candidates(section: Section, name: str, n_clusters: int) -> tuple[int, ...]
     if n_clusters not in candidates:
         section.refuse("candidates", f"must include {n_clusters}, the true K of {name!r}")
     return candidates
-
-
-def _beta(name: str, section: Section) -> BetaBlock:
-    section.allow_only(("alpha", "beta", *WIDENING))
-    alpha = section.matrix("alpha", positive=True)
-    beta = section.per_cluster("beta", alpha.shape, positive=True)
-    return BetaBlock(name, _widened(alpha, section), _widened(beta, section))
-
-
-def _gaussian(name: str, section: Section) -> GaussianBlock:
-    if "covariance" in section:
-        return _correlated_gaussian(name, section)
-    section.allow_only(("mean", "sd", "covariance", *WIDENING))
-    mean = section.matrix("mean")
-    sd = section.per_cluster("sd", mean.shape, positive=True)
-    return GaussianBlock(name, _widened(mean, section), _widened(sd, section))
-
-
-def _correlated_gaussian(name: str, section: Section) -> GaussianBlock:
-    for key in ("sd", *WIDENING):
-        if key in section:
-            section.refuse(key, "cannot be combined with covariance; keep one of them")
-    section.allow_only(("mean", "covariance"))
-    mean = section.matrix("mean")
-    covariance = section.per_cluster("covariance", (*mean.shape, mean.shape[1]))
-    if not np.allclose(covariance, covariance.mT, rtol=1e-9, atol=0):
-        section.refuse("covariance", "must be symmetric")
-    try:
-        np.linalg.cholesky(covariance)
-    except np.linalg.LinAlgError:
-        section.refuse("covariance", "is not positive definite; shrink its off-diagonal entries")
-    sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
-    return GaussianBlock(name, mean, sd, covariance / sd[:, :, None] / sd[:, None, :])
-
-
-def _widened(parameter: np.ndarray, section: Section) -> np.ndarray:
-    """Repeat the columns, then add some in which all clusters look like the first."""
-    n_clusters, width = parameter.shape
-    repeat = section.integer("repeat", 1, MAX_COLUMNS // width, default=1)
-    extra = section.integer("uninformative", 0, MAX_COLUMNS, default=0)
-    shared = np.tile(np.resize(parameter[0], extra), (n_clusters, 1))
-    return np.hstack([np.tile(parameter, repeat), shared])

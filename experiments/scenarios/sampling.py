@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.scenarios.model import GaussianBlock, Scenario
+from experiments.scenarios.varying import add_variation
 
 OUTLIER = -1
 OUTLIER_REACH = 10  # in standard deviations of the whole mixture
@@ -51,6 +52,8 @@ def draw_replicate(scenario: Scenario, seed: int, index: int) -> Replicate:
         labels,
         fit_seed,
     )
+    cells = [block for block in (replicate.beta, replicate.gaussian) if block is not None]
+    add_variation(cells, labels, scenario, rng)
     if scenario.outliers:
         _plant_outliers(replicate, scenario, rng)
     _overwrite_cells(replicate.beta, 0.0, scenario.zeros, rng)

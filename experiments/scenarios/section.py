@@ -36,6 +36,21 @@ class Section:
             name: type(self)(table, f"{self.path}{key}.{name}.") for name, table in tables.items()
         }
 
+    def table(self, key: str, keys: Collection[str]) -> Self:
+        """The table written as key = { ... }, which may hold only `keys`."""
+        if not isinstance(values := self._get(key), dict):
+            self.refuse(key, f"must be a table in braces, with the keys {', '.join(keys)}")
+        table = type(self)(values, f"{self.path}{key}.")
+        table.allow_only(keys)
+        return table
+
+    def number(self, key: str, least: float, most: float, default: float | None = None) -> float:
+        """A number within bounds."""
+        value = self._get(key, default)
+        if type(value) not in (int, float) or not least <= value <= most:
+            self.refuse(key, f"must be a number from {least:g} to {most:g}, not {value!r}")
+        return float(value)
+
     def integer(self, key: str, least: int, most: int, default: int | None = None) -> int:
         """A whole number within bounds."""
         value = self._get(key, default)

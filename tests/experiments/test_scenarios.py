@@ -53,6 +53,11 @@ def test_a_replicate_depends_only_on_seed_scenario_and_index():
         assert not np.array_equal(draw_replicate(*other).labels, alone.labels)
 
 
+def test_a_seed_keeps_its_data_from_release_to_release():
+    data = draw_replicate(HARD["outliers"], seed=3, index=0)
+    assert (data.gaussian.sum(), data.beta.sum()) == pytest.approx((368.799514, 583.36645))
+
+
 def test_draws_follow_the_stated_distributions():
     scenario = replace(HARD["correlated"], n=30_000)
     data = draw_replicate(scenario, 0, 0)
@@ -128,6 +133,10 @@ def test_a_scenario_table_overrides_the_file_and_may_omit_a_block(tmp_path):
         ("n = 40", "n = 40000000", "the limit is"),
         ("n = 40", "n = 40\nweights = [1, 1, 1]", "weights: must list 2"),
         ("n = 40", "n = 40\nmissing = 10", "missing: must be at least 0 and below 1"),
+        ("n = 40", "n = 40\nfactors = 3", "factors: must be a table"),
+        ("n = 40", "n = 40\nfactors = { count = 3 }", "factors.strength: is missing"),
+        ("n = 40", "n = 40\ncells = { degrees_of_freedom = 2 }", "freedom: must be a number"),
+        ("[beta.B]", "[variant.v]\nbeta = 'B'\n[beta.B]", "variant.v.beta: unknown key"),
         ("n = 40", "n = ", "line 2"),
         ("[1, 2, 3]", "[3, 4]", "candidates: must include 2"),
         ("[1, 2, 3]", "[0, 2]", "candidates: must list whole numbers"),
