@@ -21,7 +21,8 @@ def study_parser(module: str, description: str | None, reps: int) -> argparse.Ar
     add(
         "--scenario",
         default="all",
-        help="a scenario (GB+GG), a block (GG), all (the paper's six; the default) or hard",
+        help="a scenario (GB+GG), a block (GG), a variant (purity), all (the paper's six; the "
+        "default), hard or realistic",
     )
     add("--reps", type=whole(1, MAX_REPS), default=reps, help=f"replicates (default: {reps})")
     add("--n", type=whole(1), help="rows in a replicate (default: the scenario's own)")
@@ -56,7 +57,7 @@ def short_errors(parser: argparse.ArgumentParser) -> Iterator[None]:
     """End with a message and an exit status, in place of a traceback."""
     try:
         yield
-    except ValueError as error:
+    except (ImportError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
     except OSError as error:
         parser.exit(2, f"error: {error}\n{RESUME}\n")

@@ -1,70 +1,54 @@
-"""The default fit beside Mclust() on real data: time, and agreement with known classes."""
+"""The default fit beside Mclust() on the real tables.
+
+Mclust() runs on one thread with its own K of 1 to 9, and without its slowest models on large
+tables. The mean is geometric.
+"""
 
 import functools
-import os
-import statistics
+import itertools
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bgmm
-from bgmm.agreement import adjusted_rand_index
-from experiments.benchmark.timing import median_seconds
+from experiments.benchmark.timing import median_seconds, once
+from experiments.corpus import LabelledTable, data_folder, read_corpus
 from experiments.mclust.bridge import fit_mclust, mclust_version
+from experiments.mclust.rival import practical_models
 
-LABELS = {
-    "tcga_brca": "pam50",
-    "tcga_brca_small": "pam50",
-    "rpmm_tissues": "tissue",
-    "nutrimouse": "genotype_diet",
-    "yeast_cellcycle/core": "peak_phase",
-}
-# With EVE and VVE too, Mclust() does not finish the yeast set in five minutes.
-_MODELS = {"yeast_cellcycle/core": "EII VII EEI VEI EVI VVI EEE VEE EEV VEV EVV VVV"}
+_NOTICEABLE = 0.1  # seconds
 
 
 def measure(quick: bool = False) -> Iterator[dict[str, Any]]:
-    """Yield a row for each set in the folder that BGMM_DATA names, and their means."""
-    if not (folder := os.environ.get("BGMM_DATA")):
+    """Yield a row for each table in the folder that BGMM_DATA names, their mean, and our losses."""
+    if (folder := data_folder()) is None:
         return
-    rows = [_compare(Path(folder), name) for name in (["nutrimouse"] if quick else LABELS)]
-    table = pd.DataFrame(rows)
-    means = {"set": "mean"} | table.filter(like="ARI").mean().to_dict()
-    if "speed-up" in table:
-        means["speed-up"] = statistics.geometric_mean(table["speed-up"])
-    for row in [*rows, means]:
-        yield {key: f"{value:.3f}" if "ARI" in key else _short(value) for key, value in row.items()}
+    tables = itertools.islice(read_corpus(folder), 2 if quick else None)
+    with_mclust = mclust_version() is not None
+    times = pd.DataFrame({table.name: _times(table, with_mclust) for table in tables}).T
+    shown = pd.concat([times, np.exp(np.log(times).mean()).to_frame("mean").T])
+    for name, row in shown.iterrows():
+        yield {"table": name} | row.map("{:.3g}".format).to_dict()
+    if with_mclust:
+        slower = times[times["speed-up"] < 1]
+        noticeably = slower[slower["mclust seconds"] > _NOTICEABLE]
+        yield {"table": f"slower on: {_names(slower)}"}
+        yield {"table": f"of those, mclust takes over {_NOTICEABLE} s on: {_names(noticeably)}"}
 
 
-def _compare(folder: Path, name: str) -> dict[str, Any]:
-    files = {path.name.split(".")[0]: path for path in (folder / name).glob("*.csv*")}
-    gaussian, beta = (
-        bgmm.read_table(files[b]) if b in files else None for b in ("gaussian", "beta")
-    )
-    fit = functools.partial(bgmm.fit, gaussian, beta)
-    result, seconds = fit(), median_seconds(fit)
-    classes = pd.read_csv(files["labels"], index_col=0)[LABELS[name]].reindex(result.labels.index)
-    truth = classes.factorize()[0]
-
-    def agreement(labels: Any) -> float:
-        return float(adjusted_rand_index(truth[truth >= 0], labels[truth >= 0]))
-
-    row = {"set": name, "K": result.n_components, "ARI": agreement(result.labels.to_numpy())}
-    row["seconds"] = seconds
-    if not mclust_version():
-        return row
-    blocks = (
-        None if own is None else own.loc[classes.index].to_numpy() for own in (gaussian, beta)
-    )
-    peer = fit_mclust(next(blocks), next(blocks), models=_MODELS.get(name, "").split())
-    row |= {
-        "mclust": f"{peer.model}, K = {peer.n_components}",
-        "mclust ARI": agreement(peer.labels),
-    }
-    return row | {"mclust seconds": peer.seconds, "speed-up": peer.seconds / seconds}
+def _times(table: LabelledTable, with_mclust: bool) -> dict[str, float]:
+    blocks = table.gaussian, table.beta
+    fit = functools.partial(bgmm.fit, *blocks, progress=False)
+    seconds, serial = median_seconds(fit), once(lambda: fit(n_jobs=1))
+    row = {"seconds": seconds, "on one thread": serial}
+    if with_mclust:
+        peer = fit_mclust(*blocks, models=practical_models(*blocks)).seconds
+        row |= {"mclust seconds": peer, "speed-up": peer / seconds}
+        row["speed-up on one thread"] = peer / serial
+    return row
 
 
-def _short(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+def _names(times: pd.DataFrame) -> str:
+    return ", ".join(times.index) or "none"

@@ -8,10 +8,9 @@ import numpy as np
 
 from bgmm.options import CRITERIA
 from bgmm.search.batch import fit_batch
-from experiments.scenarios import Replicates
+from experiments.scenarios import Replicates, Scenario
 
 PAPER_METHODS = ("BGMMn", "BGMMs", "BGMMa", "BGMMh")
-METHODS = (*PAPER_METHODS, "auto")
 NO_CHOICE = 0
 
 
@@ -47,27 +46,29 @@ class Procedure(Protocol):
     def cost(self) -> int:
         """Its rough time per replicate relative to BGMMn, which sets the size of its tasks."""
 
-    def choose(self, data: Replicates, candidates: Sequence[int], with_labels: bool) -> Choices:
-        """Choose among the candidates for each replicate."""
+    @property
+    def batched(self) -> bool:
+        """Whether it gains by getting many replicates at once. If not, it gets them one by one."""
+
+    def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
+        """Choose among the scenario's candidates for each replicate; ValueError is a failure."""
 
 
 @dataclass(frozen=True)
 class Bgmm:
-    """One of this package's methods, with options as for `bgmm.fit`, on some of the blocks."""
+    """One of the paper's methods, with options as for `bgmm.fit`, on some of the blocks."""
 
     method: str
     options: dict[str, Any] = field(default_factory=dict)
     blocks: tuple[str, ...] = ("gaussian", "beta")
 
     criteria = CRITERIA
+    cost = 1
+    batched = True
 
-    @property
-    def cost(self) -> int:
-        """Its rough time per replicate relative to BGMMn."""
-        return 1 if self.method in PAPER_METHODS else 50
-
-    def choose(self, data: Replicates, candidates: Sequence[int], with_labels: bool) -> Choices:
+    def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
         """Fit every candidate once; each criterion then chooses among the same fits."""
+        candidates = scenario.candidates
         fits = fit_batch(
             data.gaussian if "gaussian" in self.blocks else None,
             data.beta if "beta" in self.blocks else None,

@@ -13,10 +13,14 @@ LIBRARIES = ("bgmm", "numba", "numpy", "scipy")
 HARNESS_SOURCES = (
     "experiments/scenarios/model.py",
     "experiments/scenarios/sampling.py",
+    "experiments/scenarios/variation.py",
+    "experiments/scenarios/varying.py",
     "experiments/harness/procedures.py",
+    "experiments/harness/rivals.py",
     "experiments/harness/tasks.py",
     "experiments/mclust/bridge.py",
     "experiments/mclust/fit.R",
+    "experiments/peers/inputs.py",
 )
 # Listed by exclusion, so that a new module counts as numerical until it is known not to be.
 PRESENTATION = {

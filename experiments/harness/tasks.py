@@ -57,22 +57,23 @@ def run_task(task: Task) -> Outcomes:
 
 def _outcomes(task: Task) -> Outcomes:
     arm = task.arm
+    if len(task.indices) > 1 and not arm.procedure.batched:
+        return _outcomes_in_parts(task, len(task.indices))
     data = draw_replicates(arm.scenario, task.seed, task.indices.tolist())
     try:
-        choices = arm.procedure.choose(data, arm.scenario.candidates, arm.score_labels)
+        choices = arm.procedure.choose(data, arm.scenario, arm.score_labels)
     except ValueError as error:
         if len(task.indices) > 1:
-            return _outcomes_by_halves(task)
+            return _outcomes_in_parts(task, 2)  # so that a refused data set fails alone
         place = f"{arm.procedure.method} on {arm.scenario.name}, replicate {task.indices[0]}"
         logger.warning("%s failed and counts as wrong: %s", place, error)
         choices = _no_choices(arm)
     return _tabulate(task, choices) | _label_scores(choices, data.labels)
 
 
-def _outcomes_by_halves(task: Task) -> Outcomes:
-    """Isolate a data set that is refused, so that it does not take its batch with it."""
-    halves = [_outcomes(replace(task, indices=half)) for half in np.array_split(task.indices, 2)]
-    return {column: np.concatenate([half[column] for half in halves]) for column in halves[0]}
+def _outcomes_in_parts(task: Task, count: int) -> Outcomes:
+    parts = [_outcomes(replace(task, indices=own)) for own in np.array_split(task.indices, count)]
+    return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
 def _no_choices(arm: Arm) -> Choices:

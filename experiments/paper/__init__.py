@@ -1,6 +1,6 @@
 """The paper's tables and figures.
 
-design -> (harness) -> summaries -> CSV files -> tables, figures
+design, comparison -> (harness) -> summaries -> CSV files -> tables, figures
 
 Tables and figures are made from the CSV files alone, so restyling never reruns a simulation.
 """

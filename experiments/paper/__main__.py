@@ -3,17 +3,29 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from bgmm.io.output import atomic_folder
 from experiments.command_line import MAX_REPS, selected_scenarios, short_errors, study_parser, whole
 from experiments.harness.provenance import software
 from experiments.harness.runner import run_study
-from experiments.harness.study import Study
+from experiments.harness.store import Store
+from experiments.harness.study import Arm, Study
+from experiments.paper.comparison import (
+    SUMMARIES,
+    Comparison,
+    built_in_groups,
+    design_comparison,
+    summarise_comparison,
+)
 from experiments.paper.descriptions import describe_scenarios
 from experiments.paper.design import Replication, design
-from experiments.paper.files import read_summary_names, stale_files, write_summaries
+from experiments.paper.files import read_record, read_summary_names, stale_files, write_summaries
 from experiments.paper.rendering import render
 from experiments.paper.summaries import summarise
+from experiments.scenarios import Scenario
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -34,6 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = study_parser("paper", __doc__, reps=10_000)
     add = parser.add_argument
     add("--auto-reps", type=whole(0, MAX_REPS), help="replicates of auto (default: reps / 10)")
+    add("--mclust-reps", type=whole(0, MAX_REPS), help="of mclust (default: auto-reps / 10)")
+    add("--default-only", action="store_true", help="redo only auto beside mclust; keep the rest")
     add("--out", type=Path, default="paper_figures", metavar="DIR", help="default: paper_figures")
     add("--results", type=Path, metavar="DIR", help="per-replicate results (default: in results/)")
     add("--render-only", action="store_true", help="redraw from the CSV files in --out")
@@ -41,20 +55,51 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _simulate_and_render(options: argparse.Namespace) -> None:
-    scenarios = selected_scenarios(options)
-    reps = Replication.scaled_to(options.reps, options.auto_reps)
-    experiments = design(scenarios, reps)
-    study = Study([arm for arms in experiments.values() for _, arm in arms], options.seed)
+    scenarios, reps = selected_scenarios(options), Replication.scaled_to(options.reps)
+    experiments = {} if options.default_only else design(scenarios, reps)
+    comparison = _comparison(scenarios, reps, options)
+    arms = [arm for experiment in experiments.values() for _, arm in experiment]
+    store = _run([*arms, *(arm for group in comparison.values() for arm in group)], options)
+    tables = summarise_comparison(comparison, store)
+    origin = {"seed": options.seed, "software": software()}
+    if options.default_only:
+        record = _without_comparison(read_record(options.out))
+    else:
+        record = origin | {"replicates": reps._asdict()}
+        tables |= describe_scenarios(scenarios, options.seed)
+        tables |= summarise(experiments, store, scenarios)
+    _replace_files(tables, record | {"default": origin}, options.out)
+
+
+def _comparison(
+    scenarios: Sequence[Scenario], reps: Replication, options: argparse.Namespace
+) -> Comparison:
+    """It covers every built-in scenario, unless the options select some."""
+    selected = options.scenario != "all" or options.config or options.n
+    groups = {"all": scenarios} if selected else built_in_groups()
+    auto_reps = reps.secondary if options.auto_reps is None else options.auto_reps
+    return design_comparison(groups, auto_reps, options.mclust_reps)
+
+
+def _run(arms: list[Arm], options: argparse.Namespace) -> Store:
+    study = Study(arms, options.seed)
     results = options.results or study.default_folder("paper")
     options.out.mkdir(parents=True, exist_ok=True)  # a bad --out should fail before the long part
     store = run_study(study, results, options.jobs, options.scheduler)
     print(f"Per-replicate results are in {results}")
-    tables = describe_scenarios(scenarios, options.seed) | summarise(experiments, store, scenarios)
-    provenance = {"seed": options.seed, "replicates": reps._asdict(), "software": software()}
-    with atomic_folder(options.out) as drafts:
-        write_summaries(tables, provenance, drafts)
+    return store
+
+
+def _without_comparison(record: dict[str, Any]) -> dict[str, Any]:
+    kept = [name for name in record.get("summaries", []) if name not in SUMMARIES]
+    return record | {"summaries": kept}
+
+
+def _replace_files(tables: dict[str, pd.DataFrame], record: dict[str, Any], folder: Path) -> None:
+    with atomic_folder(folder) as drafts:
+        write_summaries(tables, record, drafts)
         render(list(tables), drafts, drafts)
-        stale = stale_files(options.out, list(tables))
+        stale = stale_files(folder, read_summary_names(drafts))
     for path in stale:
         path.unlink(missing_ok=True)
 

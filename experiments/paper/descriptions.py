@@ -41,6 +41,8 @@ def _pair(first: np.ndarray, second: np.ndarray) -> dict[str, str]:
 
 def _scenario_row(scenario: Scenario) -> dict[str, Any]:
     flaws = {name: getattr(scenario, name) for name in ("outliers", "missing", "zeros")}
+    if scenario.variation:
+        flaws |= {name: str(value) for name, value in vars(scenario.variation).items() if value}
     return {
         "scenario": scenario.name,
         "Beta block": scenario.beta.name if scenario.beta else "",
@@ -49,7 +51,7 @@ def _scenario_row(scenario: Scenario) -> dict[str, Any]:
         "true K": scenario.n_clusters,
         "weights": _vector(scenario.weights.round(3)),
         "candidates": _vector(scenario.candidates),
-    } | {name: chance for name, chance in flaws.items() if chance}
+    } | {name: flaw for name, flaw in flaws.items() if flaw}
 
 
 def _vector(values: Iterable[float]) -> str:

@@ -1,7 +1,7 @@
 """The experiments behind the tables: which procedures run on which scenarios, and how often."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from experiments.scenarios import Scenario
 from experiments.scenarios.model import MAX_CELLS
 
 BGMMN = Bgmm("BGMMn")
+METHODS = {method: Bgmm(method) for method in PAPER_METHODS}
 
 # From BGMMs to BGMMn, changing one thing at a time.
 STARTS = {
@@ -41,14 +42,12 @@ class Replication(NamedTuple):
     """How many replicates each kind of experiment gets."""
 
     main: int
-    auto: int
     secondary: int
 
     @classmethod
-    def scaled_to(cls, reps: int, auto: int | None = None) -> "Replication":
-        """Give the costly `auto` and the secondary experiments a tenth of `reps`."""
-        tenth = math.ceil(reps / 10)
-        return cls(reps, tenth if auto is None else auto, tenth)
+    def scaled_to(cls, reps: int) -> "Replication":
+        """Give the secondary experiments a tenth of `reps`."""
+        return cls(reps, math.ceil(reps / 10))
 
 
 # An experiment's arms, each with the value of the setting that the experiment varies.
@@ -59,19 +58,13 @@ def design(scenarios: Sequence[Scenario], reps: Replication) -> dict[str, Experi
     """Lay out every experiment. Those that contrast the blocks need scenarios with both."""
     joint = [scenario for scenario in scenarios if len(scenario.blocks) == 2]
     return {
-        "methods": [(arm.procedure.method, arm) for s in scenarios for arm in _methods(s, reps)],
+        "methods": _variants(scenarios, METHODS, reps.main),
         "starts": _variants(joint, STARTS, reps.main),
         "settings": _variants(scenarios, _settings(scenarios), reps.secondary),
         "blocks": _variants(joint, BLOCKS, reps.secondary),
         "sample_size": _sweep([(n, replace(s, n=n)) for s in scenarios for n in _sizes(s)], reps),
         "separation": _sweep([(f, s.separated(f)) for s in scenarios for f in SEPARATIONS], reps),
     }
-
-
-def _methods(scenario: Scenario, reps: Replication) -> Iterator[Arm]:
-    for method in PAPER_METHODS:
-        yield Arm(scenario, Bgmm(method), reps.main, score_labels=True)
-    yield Arm(scenario, Bgmm("auto"), reps.auto, score_labels=True)
 
 
 def _settings(scenarios: Sequence[Scenario]) -> dict[str, Bgmm]:

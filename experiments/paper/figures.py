@@ -95,9 +95,7 @@ _CRITERIA_LINES: dict[str, Any] = {"series": "criterion", "label": f"{RIGHT_K} (
 BGMMN, AIC = "method == 'BGMMn'", "criterion == 'AIC'"
 
 DRAWINGS = {
-    "accuracy": Drawing(
-        "table2_accuracy", None, partial(_by_method, label=f"{RIGHT_K} (AIC; auto: BIC)")
-    ),
+    "accuracy": Drawing("table2_accuracy", None, partial(_by_method, label=f"{RIGHT_K} (AIC)")),
     "criteria": Drawing("criteria", BGMMN, partial(_by_criterion, down="scenario")),
     "settings": Drawing(
         "settings", f"scenario == '{POOLED}'", partial(_by_criterion, down="setting")
@@ -126,5 +124,6 @@ DRAWINGS = {
     "sample_size_criteria": Drawing("sample_size", BGMMN, partial(_by_size, **_CRITERIA_LINES)),
     "separation": Drawing("separation", AIC, partial(_by_separation, **_METHODS_LINES)),
     "separation_criteria": Drawing("separation", BGMMN, partial(_by_separation, **_CRITERIA_LINES)),
+    "default_accuracy": Drawing("default_accuracy", None, partial(_by_method, label=RIGHT_K)),
     "scenarios": Drawing("samples", None, scenario_pictures),
 }

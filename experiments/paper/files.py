@@ -18,21 +18,27 @@ NAME_COLUMNS = ("scenario", "block", "Beta block", "Gaussian block")
 SUFFIXES = (".csv", ".md", ".tex", ".pdf", ".png")
 
 
-def write_summaries(tables: dict[str, pd.DataFrame], origin: dict[str, Any], folder: Path) -> None:
-    """Write each table as NAME.csv, and their names and origin as provenance.json."""
+def write_summaries(tables: dict[str, pd.DataFrame], record: dict[str, Any], folder: Path) -> None:
+    """Write each table as NAME.csv, and add their names to `record` as provenance.json."""
     for name, table in tables.items():
         write_csv(table.round(DECIMALS), folder / f"{name}.csv", index=False)
-    write_json({"format": FORMAT_VERSION, **origin, "summaries": list(tables)}, folder / PROVENANCE)
+    names = [*record.get("summaries", []), *tables]
+    write_json({"format": FORMAT_VERSION, **record, "summaries": names}, folder / PROVENANCE)
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """A folder's provenance.json; empty if there is none in this format."""
+    try:
+        record = json.loads((folder / PROVENANCE).read_bytes())
+        return record if record["format"] == FORMAT_VERSION and "summaries" in record else {}
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def read_summary_names(folder: Path) -> list[str]:
-    """The names of the summaries that the last run wrote to a folder."""
-    try:
-        record = json.loads((folder / PROVENANCE).read_bytes())
-        if record["format"] == FORMAT_VERSION:
-            return record["summaries"]
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
-        pass
+    """The names of the summaries that earlier runs wrote to a folder."""
+    if record := read_record(folder):
+        return record["summaries"]
     raise ValueError(
         f"{folder} has no {PROVENANCE} of format {FORMAT_VERSION}; run without --render-only first"
     )
@@ -46,8 +52,5 @@ def read_summary(folder: Path, name: str) -> pd.DataFrame:
 
 def stale_files(folder: Path, current: Collection[str]) -> list[Path]:
     """The files of summaries that the last run wrote to a folder and this one does not."""
-    try:
-        earlier = set(read_summary_names(folder)).difference(current)
-    except ValueError:
-        return []
+    earlier = set(read_record(folder).get("summaries", [])).difference(current)
     return [path for path in folder.iterdir() if path.stem in earlier and path.suffix in SUFFIXES]

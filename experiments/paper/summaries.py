@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from bgmm.options import CRITERIA, METHODS
+from bgmm.options import CRITERIA
 from experiments.harness.procedures import NO_CHOICE, PAPER_METHODS
 from experiments.harness.statistics import accuracy_table, mean_table, paired_difference_table
 from experiments.harness.store import Store
@@ -33,15 +33,14 @@ def summarise(
 
 
 def _outcomes(experiment: Experiment, store: Store) -> pd.DataFrame:
-    frames = [store.read(arm).assign(setting=value) for value, arm in experiment if arm.reps]
+    frames = [store.read(arm).assign(setting=value) for value, arm in experiment]
     return pd.concat(frames, ignore_index=True)
 
 
 def _method_tables(
     outcomes: pd.DataFrame, scenarios: Sequence[Scenario]
 ) -> dict[str, pd.DataFrame]:
-    own_criterion = {method: defaults["criterion"] for method, defaults in METHODS.items()}
-    own = outcomes[outcomes["criterion"] == outcomes["method"].map(own_criterion)]
+    own = outcomes[outcomes["criterion"] == "AIC"]
     bgmmn = outcomes[outcomes["method"] == "BGMMn"]
     rivals = [("BGMMn", method) for method in PAPER_METHODS[1:]]
     pools = _by_gaussian_block(scenarios)

@@ -9,13 +9,19 @@ from typing import NamedTuple
 import pandas as pd
 
 from experiments.harness.statistics import with_interval
+from experiments.mclust.rival import DROPPED_MODELS
+from experiments.paper.comparison import SUMMARIES
 from experiments.paper.markup import to_latex, to_markdown
 from experiments.paper.summaries import POOLED
 
 WIDEST_VECTOR = 40
 RIGHT_K = "Right K in % of replicates, with 95% Wilson intervals"
 DIFFERENCE = "in percentage points of right K, with 95% paired intervals"
-OWN_CRITERIA = "The paper's four methods choose by AIC, and auto by BIC."
+BY_AIC = "K is chosen by AIC."
+DEFAULTS = (
+    "auto is bgmm.fit with no options but the candidates. mclust chooses by BIC, with its noise "
+    f"component where there are outliers. Of its models, {DROPPED_MODELS}"
+)
 
 
 class Layout(NamedTuple):
@@ -46,6 +52,13 @@ def _gains(table: pd.DataFrame, down: list[str], across: str, prefix: str = "") 
     return _spread(named, with_interval(table, "difference"), down, "contrast")
 
 
+def _beside_reps(table: pd.DataFrame, arrange: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    """A column for each method, and one for its replicates, which differ from row to row."""
+    counted = table.assign(method=table["method"] + " replicates")
+    counts = _spread(counted, table["reps"].map("{:,}".format), ["scenario"], "method")
+    return arrange(table, ["scenario"], "method").merge(counts)
+
+
 def _shares(table: pd.DataFrame) -> pd.DataFrame:
     named = table.assign(k=[f"K = {k}" if k else "none" for k in table["n_components"]])
     return _spread(named, (100 * table["share"]).map("{:.1f}".format), BY_CRITERION, "k")
@@ -68,7 +81,7 @@ LAYOUTS = {
     ),
     "table1_scenarios": Layout(None, _shortened, "The scenarios."),
     "table2_accuracy": Layout(
-        None, partial(_accuracy, down=["scenario"], across="method"), f"{RIGHT_K}. {OWN_CRITERIA}"
+        None, partial(_accuracy, down=["scenario"], across="method"), f"{RIGHT_K}. {BY_AIC}"
     ),
     "criteria": Layout(
         None,
@@ -84,12 +97,12 @@ LAYOUTS = {
     "best_match": Layout(
         None,
         partial(_means, down=["scenario"], across="method"),
-        f"Mean best-match label accuracy, with 95% intervals. {OWN_CRITERIA}",
+        f"Mean best-match label accuracy, with 95% intervals. {BY_AIC}",
     ),
     "ari": Layout(
         None,
         partial(_means, down=["scenario"], across="method"),
-        f"Mean adjusted Rand index, with 95% intervals. {OWN_CRITERIA}",
+        f"Mean adjusted Rand index, with 95% intervals. {BY_AIC}",
     ),
     "blocks": Layout(
         None,
@@ -127,14 +140,27 @@ LAYOUTS = {
         "From BGMMs's random rows to BGMMn's start in three steps: the gain of each over the one "
         f"before, under AIC, {DIFFERENCE}.",
     ),
+    "default_accuracy": Layout(
+        None, partial(_beside_reps, arrange=_accuracy), f"{RIGHT_K}. {DEFAULTS}"
+    ),
+    "default_ari": Layout(
+        None,
+        partial(_beside_reps, arrange=_means),
+        f"Mean adjusted Rand index, with 95% intervals. {DEFAULTS}",
+    ),
 }
+
+
+def lay_out(name: str, summary: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A summary as a table for reading, and its caption."""
+    rows, arrange, caption = LAYOUTS[name]
+    shown = summary if rows is None else summary.query(rows)
+    return arrange(shown), caption if name in SUMMARIES else caption + _replicates(shown)
 
 
 def write_table(name: str, summary: pd.DataFrame, folder: Path) -> None:
     """Write NAME.md and NAME.tex."""
-    rows, arrange, caption = LAYOUTS[name]
-    shown = summary if rows is None else summary.query(rows)
-    table, caption = arrange(shown), caption + _replicates(shown)
+    table, caption = lay_out(name, summary)
     (folder / f"{name}.md").write_text(to_markdown(table, caption), encoding="utf-8")
     (folder / f"{name}.tex").write_text(to_latex(table, caption, name), encoding="utf-8")
 
@@ -142,7 +168,5 @@ def write_table(name: str, summary: pd.DataFrame, folder: Path) -> None:
 def _replicates(table: pd.DataFrame) -> str:
     if "reps" not in table:
         return ""
-    is_auto = table["method"].eq("auto") if "method" in table else table["reps"].isna()
-    auto = f" ({table['reps'][is_auto].min():,} for auto)" if is_auto.any() else ""
     unit = "a row" if table["scenario"].eq(POOLED).all() else "a scenario"
-    return f" {table['reps'][~is_auto].min():,} replicates {unit}{auto}."
+    return f" {table['reps'].min():,} replicates {unit}."

@@ -3,15 +3,17 @@ import pandas as pd
 import pytest
 
 from bgmm.agreement import adjusted_rand_index
-from experiments.mclust import fit_mclust, mclust_input, mclust_version
+from experiments.mclust import fit_mclust, mclust_version
 from experiments.mclust.__main__ import main
-from experiments.scenarios import draw_replicate, load_scenarios
+from experiments.mclust.rival import DIAGONAL, mclust_rival, practical_models
+from experiments.peers.inputs import side_by_side
+from experiments.scenarios import draw_replicate, draw_replicates, load_scenarios
 
 needs_mclust = pytest.mark.skipif(mclust_version() is None, reason="needs R with mclust")
 
 
 def test_zeros_ones_and_gaps_are_replaced_as_documented():
-    data = mclust_input(np.c_[[1, 2, 3, 6, np.nan]], np.c_[[0, 0.2, 0.5, 1, np.nan]])
+    data = side_by_side(np.c_[[1, 2, 3, 6, np.nan]], np.c_[[0, 0.2, 0.5, 1, np.nan]])
     odds = np.log2([1 / 9, 1 / 4, 1, 3])
     np.testing.assert_allclose(data.T, [[1, 2, 3, 6, 3], [*odds, odds.mean()]])
 
@@ -29,6 +31,26 @@ def test_the_command_writes_an_accuracy_table(tmp_path):
     main(["--scenario", "GB+GG", "--reps", "3", "--models", "EEI", "--out", str(tmp_path)])
     table = pd.read_csv(tmp_path / "accuracy.csv")
     assert table[["method", "criterion", "correct"]].to_numpy().tolist() == [["mclust", "BIC", 3]]
+
+
+@needs_mclust
+def test_it_gets_its_noise_component_only_where_there_are_outliers():
+    [scenario], rival = load_scenarios("outliers"), mclust_rival(["EEI"])
+    data = draw_replicates(scenario, 0, [0])
+    choices = rival(scenario).choose(data, scenario, with_labels=True)
+    assert choices.n_components.item() == 3
+    assert set(choices.labels[0][data.labels == -1]) == {-1}
+    assert not rival(load_scenarios("rare")[0]).options["noise"]
+
+
+def test_slow_models_are_dropped_as_stated():
+    def models(rows, columns):
+        return practical_models(np.empty((rows, columns - 1)), np.empty((rows, 1)))
+
+    assert models(300, 15) == ()
+    assert "VVV" in models(300, 16) and "VVE" not in models(300, 16)
+    assert models(3000, 60) == (*DIAGONAL, "EEE")
+    assert models(300, 111) == models(19, 10) == DIAGONAL
 
 
 def test_without_r_the_command_says_what_to_install(refusal, monkeypatch, tmp_path):

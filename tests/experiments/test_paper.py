@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from experiments.harness import runner
+from experiments.harness.store import read_results
 from experiments.paper import figures, rendering, tables
 from experiments.paper.__main__ import main
-from experiments.paper.files import read_summary, stale_files, write_summaries
+from experiments.paper.files import read_summary, read_summary_names, stale_files, write_summaries
 from experiments.paper.markup import to_latex, to_markdown
 
 NAME = "a_b & 50%"
@@ -38,11 +39,22 @@ def test_every_table_and_figure_is_written(out):
     assert {path.name for path in out.iterdir()} == expected | {"samples.csv", "provenance.json"}
 
 
-def test_table_2_uses_each_methods_own_criterion(out):
+def test_table_2_has_the_four_methods_under_one_criterion(out):
     table = read_summary(out, "table2_accuracy")
-    assert table["scenario"].tolist() == [NAME] * 5 + [HOSTILE] * 5
-    assert table["criterion"].tolist() == (["AIC"] * 4 + ["BIC"]) * 2
-    assert table["reps"].tolist() == ([50] * 4 + [5]) * 2
+    assert table["scenario"].tolist() == [NAME] * 4 + [HOSTILE] * 4
+    assert set(zip(table["criterion"], table["reps"], strict=True)) == {("AIC", 50)}
+
+
+def test_the_default_is_redone_alone_and_the_rest_is_kept(out, tmp_path):
+    assert read_summary(out, "default_accuracy")["reps"].tolist() == [5, 5, 10]
+    copy = shutil.copytree(out, tmp_path / "out")
+    paths = f"--config={out.parent / 'own.toml'}", f"--out={copy}", f"--results={tmp_path / 'r'}"
+    main(["--default-only", "--auto-reps=2", "--jobs=1", *paths])
+    assert read_summary(copy, "default_accuracy")["reps"].tolist() == [2, 2, 4]
+    assert set(read_results(tmp_path / "r")["method"]) == {"auto"}
+    changed = {p.stem for p in out.iterdir() if p.read_bytes() != (copy / p.name).read_bytes()}
+    assert changed - {"provenance"} == {"default_accuracy", "default_ari"}
+    assert sorted(read_summary_names(copy)) == sorted(read_summary_names(out))
 
 
 def test_the_summaries_agree_with_each_other(out):

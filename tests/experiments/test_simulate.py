@@ -8,7 +8,7 @@ import pytest
 import bgmm
 from experiments import simulate
 from experiments.harness import tasks, workers
-from experiments.harness.procedures import METHODS, Bgmm
+from experiments.harness.procedures import PAPER_METHODS, Bgmm
 from experiments.harness.study import Arm
 from experiments.harness.tasks import Task, run_task
 from experiments.scenarios import draw_replicate, load_scenarios
@@ -25,7 +25,7 @@ def test_the_table_has_a_row_for_each_scenario_method_and_criterion(table_of, ca
     assert "BB+GG  BGMMh" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PAPER_METHODS)
 def test_a_replicate_chooses_what_bgmm_fit_chooses(method):
     outcomes = pd.DataFrame(run_task(Task(Arm(SCENARIO, Bgmm(method), 4), 3, np.arange(4))))
     for row in outcomes.query("criterion == 'BIC'").itertuples():
@@ -53,10 +53,10 @@ def test_a_replicate_with_no_candidate_left_counts_as_wrong():
 
 def test_a_refused_data_set_does_not_spoil_its_batch(caplog):
     class Fussy(Bgmm):
-        def choose(self, data, candidates, with_labels):
+        def choose(self, data, scenario, with_labels):
             if draw_replicate(SCENARIO, 0, 2).fit_seed in data.fit_seeds:
                 raise ValueError("not this one")
-            return super().choose(data, candidates, with_labels)
+            return super().choose(data, scenario, with_labels)
 
     plain, fussy = (
         pd.DataFrame(run_task(Task(Arm(SCENARIO, kind("BGMMn"), 5, True), 0, np.arange(5))))
@@ -82,6 +82,8 @@ def test_default_folders_are_named_for_the_configuration(tmp_path, monkeypatch):
         ("--reps 2000000", "--reps: must be at most"),
         ("--seed -1", "--seed: must be at least 0"),
         ("--methods kmeans", "invalid choice: 'kmeans'"),
+        ("--methods absent_module:f", "cannot load the rival absent_module:f"),
+        ("--methods math:pi", "math:pi is not a function"),
         ("--n 4", "n = 4 is below the largest of its candidates"),
         ("--config absent.toml", "cannot read the scenario file absent.toml"),
     ],
