@@ -10,7 +10,15 @@ import pandas as pd
 
 from bgmm.workers import usable_cores
 from experiments.accuracy import checks, scores
-from experiments.accuracy.peers import CANDIDATES, PEERS, Answer, Peer, cached_answer, timed
+from experiments.accuracy.peers import (
+    LARGEST_K,
+    PEERS,
+    ROWS_PER_CLUSTER,
+    Answer,
+    Peer,
+    cached_answer,
+    timed,
+)
 from experiments.command_line import MAX_REPS, short_errors, whole
 from experiments.corpus import LabelledTable, data_folder, read_corpus
 from experiments.harness.runner import run_study
@@ -38,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     cache = Path("results", "peers")
     add("--cache", type=Path, default=cache, help=f"for the peers' labels (default: {cache})")
-    add("--auto-reps", type=whole(1, MAX_REPS), default=100, help="replicates (default: 100)")
+    add("--auto-reps", type=whole(1, MAX_REPS), default=50, help="replicates (default: 50)")
     add("--mclust-reps", type=whole(0, MAX_REPS), help="of mclust (default: auto-reps / 10)")
     add("--jobs", type=whole(1), default=usable_cores(), help="processes for the simulations")
     return parser
@@ -53,7 +61,8 @@ def _real(options: argparse.Namespace) -> Captioned:
             if version is not None:
                 answers[peer.name] = cached_answer(peer, version, table, options.cache)
         rows += [_score(table, method, answer) for method, answer in answers.items()]
-    yield _settings(versions), f"The peers. Each runs on one thread, with K up to {CANDIDATES[-1]}."
+    limits = f"K up to {LARGEST_K}, or one for every {ROWS_PER_CLUSTER} rows if that is less"
+    yield _settings(versions), f"The peers. Each runs on one thread, with {limits}."
     yield from _score_tables(pd.DataFrame(rows))
 
 

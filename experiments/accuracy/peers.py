@@ -20,7 +20,8 @@ from experiments.peers.inputs import N_COMPONENTS
 
 logger = logging.getLogger(__name__)
 
-CANDIDATES = range(1, 31)
+LARGEST_K = 30
+ROWS_PER_CLUSTER = 3
 SEED = 0
 _SCORES = f"On {N_COMPONENTS} principal components of the standardised columns."
 
@@ -87,14 +88,14 @@ def timed(cluster: Callable[..., np.ndarray], table: LabelledTable) -> Answer:
     return Answer(labels, sum(os.times()[:4]) - started)
 
 
-def candidates_for(table: LabelledTable) -> list[int]:
-    """The values of K that every method is offered."""
-    return [k for k in CANDIDATES if k < len(table.classes)]
+def candidates_for(table: LabelledTable) -> range:
+    """The values of K that a peer is offered. Nearer the number of rows, mclust's BIC runs away."""
+    return range(1, 1 + min(LARGEST_K, len(table.classes) // ROWS_PER_CLUSTER))
 
 
 def cached_answer(peer: Peer, version: str, table: LabelledTable, cache: Path) -> Answer:
     """A peer's answer, computed once for each version, choice of settings and table's cells."""
-    key = hashlib.sha256(f"{version} {peer.settings} {CANDIDATES} {SEED}".encode())
+    key = hashlib.sha256(f"{version} {peer.settings} {candidates_for(table)} {SEED}".encode())
     for block in (table.gaussian, table.beta):
         key.update(b"absent" if block is None else block.tobytes())
     path = cache / peer.name / f"{table.name.replace('/', '_')}-{key.hexdigest()[:12]}.npz"

@@ -4,7 +4,9 @@ Each takes the Gaussian block, the Beta block, the candidate values of K and a s
 label for each row.
 """
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -66,7 +68,8 @@ def consensus(
     search = ConsensusClustering(
         base, min(counts), max(counts), RESAMPLES, RESAMPLED_SHARE, rng=random_state
     )
-    search.fit(scores)
+    with _collector_paused():
+        search.fit(scores)
     k = search.best_k() or search.best_k("change_in_auc")  # a curve may have no knee
     tree = AgglomerativeClustering(k, metric="precomputed", linkage="average")
     return tree.fit_predict(1 - search.consensus_k(k))
@@ -89,6 +92,16 @@ def snf(gaussian: Block, beta: Block, candidates: Sequence[int], random_state: i
 def _splits(candidates: Sequence[int], n_rows: int) -> list[int]:
     """The candidates that these methods can score: never one cluster, nor one for each row."""
     return [k for k in candidates if 1 < k < n_rows]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The consensus package makes a tuple for each pair of rows; tracing them takes most time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _check_array(array: Any, force_all_finite: bool = True, **options: Any) -> np.ndarray:
