@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 
 from bgmm.families.structure import Structure
-from bgmm.selection.criteria import CRITERIA
+from bgmm.selection.criteria import CRITERIA, EBC
 
 
 def best_by_k(criteria: pd.DataFrame) -> pd.DataFrame:
     """Return each criterion's best value over the structures, for each K that has one."""
-    return criteria.groupby("n_components")[list(CRITERIA)].min().dropna()
+    names = [name for name in (*CRITERIA, EBC) if name in criteria]
+    return criteria.groupby("n_components")[names].min().dropna()
 
 
 def criterion_choices(criteria: pd.DataFrame) -> pd.DataFrame:
     """See `FitResult.criterion_choices`."""
     by_k = best_by_k(criteria)
-    rows = [_choice(criteria, by_k[name]) for name in CRITERIA]
-    table = pd.DataFrame(rows, pd.Index(CRITERIA, name="criterion"))
+    rows = [_choice(criteria, by_k[name]) for name in by_k]
+    table = pd.DataFrame(rows, pd.Index(by_k.columns, name="criterion"))
     return table.astype({"runner_up": "Int64"})
 
 

@@ -1,34 +1,59 @@
-"""A mixture's components, one at a time."""
+"""A mixture's components one at a time: their densities, and draws of a few columns."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.families.parameters import take_clusters
+from bgmm.families.descriptions import has_distribution_function
+from bgmm.families.factor.marginals import draw_marginal
+from bgmm.families.parameters import take_clusters, take_columns
 from bgmm.model.mixture import Mixture
-from bgmm.model.prediction import posterior
 from bgmm.support.arrays import Array
 
 
-def component_weights(model: Mixture) -> Array:
-    """Return the clusters' weights and, last, that of the noise if there is any."""
-    return np.append(model.weights, model.noise_weight)[: len(model.component_names)]
+def has_formula(model: Mixture, block: str) -> bool:
+    """Say whether a block's parameters give its columns' distributions. If not, draws must."""
+    is_described = block not in model.independent_parts()[1]
+    return not is_described and has_distribution_function(model.parameters[block])
 
 
-def components(model: Mixture) -> list[Mixture]:
-    """Return each cluster, and last any noise, as a mixture of its own."""
-    clusters = [
-        {name: take_clusters(own, [k]) for name, own in model.parameters.items()}
-        for k in range(model.n_components)
-    ]
-    alone = dataclasses.replace(
-        model, weights=np.ones(1), noise_weight=0.0, cluster_names=(0,), background=None
-    )
-    every = [*clusters, model.background] if model.background else clusters
-    return [dataclasses.replace(alone, parameters=parameters) for parameters in every]
+def component_parameters(model: Mixture, block: str) -> list[Any]:
+    """Return a block's parameters in each cluster and, last, in any noise."""
+    clusters = [take_clusters(model.parameters[block], [k]) for k in range(model.n_components)]
+    return [*clusters, model.background[block]] if model.background else clusters
 
 
 def log_densities(model: Mixture, blocks: dict[str, Array]) -> Array:
     """Return each row's log-density (n, components) in the given blocks, unweighted."""
-    return np.column_stack([posterior(one, Chunk(blocks))[:, -1] for one in components(model)])
+    chunk = model.with_scores(Chunk(blocks))
+    alone = [
+        dataclasses.replace(model.take([k]).without_noise(), weights=np.ones(1))
+        for k in range(model.n_components)
+    ]
+    if model.structure.noise:  # a mixture needs a cluster, so one is left with next to no weight
+        alone += [dataclasses.replace(model.take([0]), weights=np.full(1, 1e-300), noise_weight=1)]
+    return np.column_stack([component.posterior(chunk)[:, -1] for component in alone])
+
+
+def draw_columns(
+    model: Mixture, columns: Mapping[str, Array], codes: Array, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Draw some blocks' given columns (n, m) from components that are given by position (n,)."""
+
+    def draw(name: str, parameters: Any, labels: Array) -> Array:
+        return model.families[name].draw(take_columns(parameters, columns[name]), labels, rng)
+
+    noisy, independent = codes == model.n_components, model.independent_parts()[1]
+    joined = {name: at for name, at in columns.items() if name not in independent}
+    drawn = {n: draw(n, independent[n], codes[~noisy]) for n in columns if n in independent}
+    if model.factors and joined:
+        drawn |= draw_marginal(*model.factors, joined, codes[~noisy], rng)
+    blocks = {name: np.empty((len(codes), len(at))) for name, at in columns.items()}
+    for name, cells in blocks.items():
+        cells[~noisy] = drawn[name]
+        if model.background:
+            cells[noisy] = draw(name, model.background[name], 0 * codes[noisy])
+    return blocks

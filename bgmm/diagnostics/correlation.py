@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.features import ClusterMeans, cluster_means
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.parameters import varies_by_cluster
-from bgmm.diagnostics.sample import Sample, feature_names
-from bgmm.families.parameters import GaussianParameters
+from bgmm.diagnostics.means import ClusterMeans
+from bgmm.diagnostics.sample import Sample
+from bgmm.families.descriptions import has_correlations, without_shifts
+from bgmm.families.parameters import varies_by_cluster
+from bgmm.model.mixture import Mixture
 from bgmm.selection.criteria import cost_per_parameter
-from bgmm.starts.points import unbounded
 from bgmm.support.arrays import Array
 
 MAX_FEATURES = 200  # of each block: those with the largest effect
@@ -38,9 +38,7 @@ def residual_correlation(result: Fitted) -> pd.DataFrame:
     """See `FitResult.residual_correlation`."""
     sample = result.diagnostic_rows
     members = _draw_members(sample)
-    residuals = [
-        _residuals(sample, name, own, members) for name, own in cluster_means(sample).items()
-    ]
+    residuals = [_residuals(sample, name, members) for name in sample.blocks]
     sizes = np.maximum(members.sum(axis=0), 2)
     centring = members @ (sizes / (sizes - 1))  # a cluster's mean uses up one of its rows
     rows = [
@@ -53,7 +51,7 @@ def residual_correlation(result: Fitted) -> pd.DataFrame:
 
 def _price_of_a_cluster(result: Fitted) -> float:
     """Return about what the criterion charges for one more cluster."""
-    varying = sum(varies_by_cluster(own).sum() for own in result.model.parameters.values())
+    varying = sum(varies_by_cluster(block).sum() for block in result.model.parameters.values())
     return (1 + varying) * cost_per_parameter(result.options.criterion, result.n)
 
 
@@ -64,31 +62,28 @@ def _draw_members(sample: Sample) -> Array:
     return codes[:, None] == np.arange(sample.model.n_components)
 
 
-def _residuals(sample: Sample, name: str, means: ClusterMeans, members: Array) -> Residuals:
-    columns = np.argsort(-means.effect_sizes, kind="stable")[:MAX_FEATURES]
-    cells = unbounded(name, _without_shifts(sample, name, members)[:, columns])
+def _residuals(sample: Sample, name: str, members: Array) -> Residuals:
+    features, model = sample.features[name], sample.model
+    leading = features.best_of_each_column()
+    leading = leading[np.argsort(-features.means.evidence[leading], kind="stable")[:MAX_FEATURES]]
+    cells = without_shifts(model.parameters[name], features.values, members.argmax(axis=1))
+    cells, family = cells[:, leading], model.families[name]
+    cells = cells if family.has_coordinates else family.unbounded(cells)
     values, seen = np.zeros(cells.shape), np.zeros(cells.shape)
     for rows in members.T:
-        own, present = cells[rows], ~np.isnan(cells[rows])
-        within = ClusterMeans.of(own, sample.weights[rows, None])
-        varies = np.fmax.reduce(own, initial=-np.inf) > np.fmin.reduce(own, initial=np.inf)
+        inside, present = cells[rows], ~np.isnan(cells[rows])
+        within = ClusterMeans.of(inside, sample.weights[rows, None])
+        varies = np.fmax.reduce(inside, initial=-np.inf) > np.fmin.reduce(inside, initial=np.inf)
         seen[rows] = present = present & varies & (present.sum(axis=0) >= _FEWEST_CELLS)
-        values[rows] = np.where(present, (own - within.centre) / within.deviation, 0.0)
-    return Residuals(name, feature_names(sample.model, name)[columns], values, seen)
+        values[rows] = np.where(present, (inside - within.centre) / within.deviation, 0.0)
+    return Residuals(name, features.names[leading], values, seen)
 
 
-def _without_shifts(sample: Sample, name: str, members: Array) -> Array:
-    """Take a draw of each row's shift off its cells. A best guess would correlate the rest."""
-    cells, whole = sample.blocks[name], sample.model.parameters[name]
-    if not isinstance(whole, GaussianParameters) or whole.shift_variances is None:
-        return cells
-    codes = members.argmax(axis=1)
-    loadings = np.sqrt(whole.shift_variances)[codes]
-    pulls = np.where(np.isnan(cells), 0.0, loadings / whole.unshifted().variances[codes])
-    precisions = 1 + (pulls * loadings).sum(axis=1)
-    shifts = np.nansum(pulls * (cells - whole.means[codes]), axis=1) / precisions
-    shifts += np.random.default_rng(1).standard_normal(len(cells)) / np.sqrt(precisions)
-    return cells - shifts[:, None] * loadings
+def _is_modelled(model: Mixture, first: str, second: str) -> bool:
+    """Say whether the model has the features of two blocks, or of one, vary together."""
+    if model.factors and {first, second} <= set(model.factors.space.families):
+        return True
+    return first == second and has_correlations(model.parameters[first])
 
 
 def _between(
@@ -103,9 +98,7 @@ def _between(
     matters = excess > max(
         _LEFT_OVER * price_per_row, _BEYOND_CHANCE * np.sqrt(2 * chance @ chance)
     )
-    modelled = (
-        first.block == second.block == "gaussian" and sample.model.structure.shape == "correlated"
-    )
+    modelled = _is_modelled(sample.model, first.block, second.block)
     return (
         *(first.block, second.block, len(found), np.sqrt(max(excess, 0) / len(found))),
         *(found[top], first.names[left[top]], second.names[right[top]]),

@@ -2,12 +2,14 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bgmm.data.dataset import Dataset
 from bgmm.data.table import Table, weights_of_filled
+from bgmm.diagnostics.means import ClusterMeans
 from bgmm.em.chunk import Chunk
 from bgmm.model.mixture import Mixture
 from bgmm.support.arrays import Array
@@ -15,6 +17,25 @@ from bgmm.support.arrays import Array
 MAX_ROWS = 20_000
 _QUICK_CELLS, _ENOUGH_ROWS = 2**22, 2000  # a wide table gives fewer rows,
 _MAX_CELLS, _FEWEST_ROWS = 2**26, 300  # and a very wide one fewer still, to spare memory
+
+
+class Features(NamedTuple):
+    """A block as numbers whose means describe a cluster: its columns, or their levels."""
+
+    values: Array  # (n, m)
+    names: Array  # (m,)
+    columns: Array  # (m,): the position of the column that each comes from
+    means: ClusterMeans
+
+    @property
+    def is_level(self) -> Array:
+        """Mark the features (m,) that share their column with others."""
+        return np.bincount(self.columns)[self.columns] > 1
+
+    def best_of_each_column(self) -> Array:
+        """Return the position (p,) of each column's feature that differs most between clusters."""
+        order = np.lexsort((-self.means.effect_sizes, self.columns))
+        return order[np.unique(self.columns[order], return_index=True)[1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +68,14 @@ class Sample:
         return Chunk(self.blocks, self.weights, self.known)
 
     @functools.cached_property
+    def scored(self) -> Chunk:
+        """The same, with any factor scores."""
+        return self.model.with_scores(self.chunk)
+
+    @functools.cached_property
     def responsibilities(self) -> Array:
         """Shape (n, K), or (n, K + 1) with the noise last."""
-        return self.model.posterior(self.chunk)[:, :-1]
+        return self.model.posterior(self.scored)[:, :-1]
 
     @functools.cached_property
     def codes(self) -> Array:
@@ -60,6 +86,15 @@ class Sample:
     def memberships(self) -> Array:
         """The weight (n, K) that each row gives to each cluster."""
         return self.responsibilities[:, : self.model.n_components] * self.weights[:, None]
+
+    @functools.cached_property
+    def features(self) -> dict[str, Features]:
+        """Each block's features, with their means in the clusters."""
+        features = {}
+        for name, cells in self.blocks.items():
+            found = self.model.families[name].features(cells, feature_names(self.model, name))
+            features[name] = Features(*found, ClusterMeans.of(found[0], self.memberships))
+        return features
 
     def describe(self) -> str:
         """Say which rows these are."""
@@ -73,12 +108,12 @@ def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
     positions, is_partial = _choose_rows(table)
     kept = {name: model.schemas[name].kept for name in model.parameters}
     whole = table.gather(positions)._replace(kept=kept)
-    own = Chunk({name: whole.cells(name) for name in kept}, whole.weights, whole.known)
-    weights = weights_of_filled(own)
+    chunk = Chunk({name: whole.cells(name) for name in kept}, whole.weights, whole.known)
+    weights = weights_of_filled(chunk)
     if not weights.all():
         rows = np.flatnonzero(weights)
-        own, weights, positions = own.take(rows), weights[rows], positions[rows]
-    return Sample(model, own.blocks, weights, positions, own.known, is_partial)
+        chunk, weights, positions = chunk.take(rows), weights[rows], positions[rows]
+    return Sample(model, chunk.blocks, weights, positions, chunk.known, is_partial)
 
 
 def _choose_rows(table: Table) -> tuple[Array, bool]:

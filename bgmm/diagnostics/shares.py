@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.components import component_weights, log_densities
-from bgmm.diagnostics.parameters import varies_by_cluster
+from bgmm.diagnostics.components import log_densities
 from bgmm.diagnostics.sample import Sample
+from bgmm.families.parameters import varies_by_cluster
 from bgmm.support.arrays import Array
 
 _NOTHING = 1e-9  # of separation: rounding error
@@ -25,7 +25,7 @@ def block_shares(sample: Sample) -> pd.DataFrame:
 def _block(sample: Sample, name: str) -> dict[str, Any]:
     model, cells = sample.model, sample.blocks[name]
     densities = log_densities(model, {name: cells})
-    alone = (densities + np.log(component_weights(model).clip(1e-300))).argmax(axis=1)
+    alone = (densities + np.log(model.component_weights.clip(1e-300))).argmax(axis=1)
     weights = sample.weights * ~np.isnan(cells).all(axis=1)
     separation = _separation(sample, densities[:, : model.n_components])
     return {
@@ -39,7 +39,7 @@ def _block(sample: Sample, name: str) -> dict[str, Any]:
 def _separation(sample: Sample, densities: Array) -> float:
     """Return the mean log-likelihood ratio of a row's own cluster to another, drawn by weight.
 
-    Blocks are independent given the cluster, so theirs add up to that of the whole row.
+    Those of blocks that are independent given the cluster add up to that of the whole row.
     """
     memberships = sample.memberships
     rivals = sample.model.weights * (1 - np.eye(densities.shape[1]))

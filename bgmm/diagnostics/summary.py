@@ -2,55 +2,79 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.components import component_weights
-from bgmm.diagnostics.features import cluster_means
+from bgmm.diagnostics.choice import criterion_choices
+from bgmm.diagnostics.correlation import residual_correlation
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import Sample, feature_names
+from bgmm.diagnostics.markers import Marker, leading_markers
+from bgmm.diagnostics.outliers import every_rival_collapsed, gross_outliers
+from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.separation import continua
+from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.families.catalog import block_label, title
 from bgmm.model.mixture import NOISE, Mixture
-from bgmm.support.phrases import counted, listed
+from bgmm.support.phrases import counted, first_few, listed
 from bgmm.support.workers import Workers
 
 _MARKERS = 3
-_MARKED = 0.25  # standard deviations from the mean of all rows, for a feature to be named
+_MARKED = 0.25  # the margin, in standard deviations, from which a feature is named
 _CLOSE_CALL = 6  # in the criterion: less than strong evidence, on the usual scale for BIC
+_SUBDIVISIONS = (
+    "To cut the rows into k groups all the same, fit with n_components=k or take labels_at(k). "
+    "No gap need separate such groups."
+)
 
 
 class Summary(NamedTuple):
-    """The parts of a summary, as text that is yet to be laid out."""
+    """The parts of a summary, as text that is yet to be laid out.
 
+    Attributes
+    ----------
+    warnings : list of str
+        What undermines the result. They come first.
+    advice : list of str
+        What to call next. The report, whose reader may have no Python, leaves it out.
+    """
+
+    warnings: list[str]
     headline: str
     clusters: pd.DataFrame
     facts: dict[str, str]
     notes: list[str]
+    advice: list[str]
 
     def as_text(self) -> str:
         """Lay the summary out for a terminal."""
+        lead = [line for warning in self.warnings for line in (f"Warning: {warning}", "")]
         lines = [f"{topic}: {fact}" for topic, fact in self.facts.items()]
         lines += [f"Note: {note}" for note in self.notes]
-        return "\n".join([self.headline, "", *_aligned(self.clusters), "", *lines])
+        table = _aligned(self.clusters)
+        return "\n".join([*lead, self.headline, "", *table, "", *lines, *self.advice])
 
 
 def summarise(result: Fitted) -> Summary:
     """Describe the clusters, the choice of K and the model. Rows that are lazy are left unread."""
     model, in_memory = result.model, not result.dataset.table.is_lazy
-    headline = (
-        f"{counted(model.n_components, 'cluster')} in {result.dataset.table.n_rows:,} rows, "
-        f"from {describe_features(model)}"
-    )
     clusters = {
         "cluster": [cluster_label(model, name) for name in model.component_names],
-        "weight": [f"{weight:.1%}" for weight in component_weights(model)],
+        "weight": [f"{weight:.1%}" for weight in model.component_weights],
     }
-    facts = {"Why this K": why_this_k(result), "Model": _describe_model(result)}
-    if not in_memory:
-        return Summary(headline, pd.DataFrame(clusters), facts, list(result.notes))
+    facts, notes = {"Why this K": why_this_k(result)}, list(result.notes)
     with Workers(1):  # BLAS threads only get in the way of such small products
-        table, remarks = pd.DataFrame(clusters | _describe_rows(result)), _remarks(result)
-    return Summary(headline, table, facts, [*result.notes, *remarks])
+        warnings = _on_collapse(result, in_memory)
+        if in_memory:
+            clusters |= _describe_rows(result)
+            notes += _remarks(result)
+        if in_memory and model.n_components > 1:
+            facts["Gaps"] = describe_gaps(model, continua(result))
+    is_one_cloud = model.n_components == 1 and _is_k_chosen(result) and not warnings
+    headline = (
+        f"{counted(model.n_components, 'cluster')} in {result.dataset.table.n_rows:,} rows, "
+        f"from {describe_features(model)}{': no distinct clusters' * is_one_cloud}"
+    )
+    facts["Model"], advice = _describe_model(result), [_SUBDIVISIONS] * is_one_cloud
+    return Summary(warnings, headline, pd.DataFrame(clusters), facts, notes, advice)
 
 
 def cluster_label(model: Mixture, name: Any) -> str:
@@ -60,41 +84,96 @@ def cluster_label(model: Mixture, name: Any) -> str:
 
 def describe_features(model: Mixture) -> str:
     """Count the modelled features of each block."""
-    widths = {block_label(name): len(model.columns[name]) for name in model.parameters}
-    counts = listed(f"{width:,} {name}" for name, width in widths.items())
+    widths = {name: len(model.columns[name]) for name in model.parameters}
+    counts = listed(f"{width:,} {block_label(name)}" for name, width in widths.items())
     return f"{counts} feature{'s' * (sum(widths.values()) > 1)}"
+
+
+def describe_gaps(model: Mixture, groups: list[list[int]]) -> str:
+    """Tell groups that a gap separates from cuts of a continuum, given `continua`."""
+    if len(groups) == model.n_components:
+        return "A gap separates every pair of clusters."
+    if len(groups) == 1:
+        return "The clusters are cuts of a continuum: no gap divides them into distinct groups."
+    cuts = [listed(model.cluster_names[k] for k in group) for group in groups if len(group) > 1]
+    return (
+        f"Gaps divide the rows into only {len(groups)} distinct groups. Clusters {cuts[0]} are "
+        f"cuts of a continuum{''.join(f'; so are {names}' for names in cuts[1:])}."
+    )
 
 
 def why_this_k(result: Fitted) -> str:
     """Say which criterion chose K, how clearly, and what the others prefer."""
-    tried, criterion = result.criteria.n_components, result.options.criterion
-    if tried.nunique() == 1:
-        return f"K = {result.n_components} was given, not chosen."
-    choices = result.criterion_choices()
-    own = choices.loc[criterion]
-    text = f"Of K = {tried.min()} to {tried.max()}, {criterion} is best at {result.n_components}"
-    if pd.notna(own.runner_up):
-        closeness = ", a close call" if own.gap < _CLOSE_CALL else ""
-        text += f", ahead of K = {own.runner_up} by {own.gap:,.1f}{closeness}"
-    dissent = choices.n_components[choices.n_components != result.n_components]
-    others = "; ".join(
-        f"{listed(own.index)} prefer{'s' * (len(own) == 1)} {k}"
-        for k, own in dissent.groupby(dissent)
+    tried, criterion, k = (
+        result.criteria.n_components,
+        result.options.criterion,
+        result.n_components,
     )
-    return f"{text}. {others or 'The other criteria agree'}."
+    if not _is_k_chosen(result):
+        return f"K = {k} was given, not chosen."
+    choices, searched = criterion_choices(result.criteria), f"Of K = {tried.min()} to {tried.max()}"
+    choice = choices.loc[criterion]
+    if pd.isna(choice.runner_up):
+        return f"{searched}, only K = {k} gave a fit that was not rejected."
+    dissent = choices.n_components[choices.n_components != k]
+    others = "; ".join(
+        f"{listed(group.index)} prefer{'s' * (len(group) == 1)} {preferred}"
+        for preferred, group in dissent.groupby(dissent)
+    )
+    return (
+        f"{searched}, {criterion} is best at {k}, ahead of K = {choice.runner_up} by "
+        f"{choice.gap:,.1f}{', a close call' * bool(choice.gap < _CLOSE_CALL)}. "
+        f"{others or 'The other criteria agree'}."
+    )
+
+
+def on_correlation(correlation: pd.DataFrame) -> list[str]:
+    """Return a remark on the worst correlation that the model leaves out, if it matters."""
+    if not len(high := correlation[correlation.may_inflate_k.astype(bool)]):
+        return []
+    pair = high.loc[high.typical.idxmax()]
+    blocks = listed(map(title, dict.fromkeys([pair.first_block, pair.second_block])))
+    return [
+        f"Features of {blocks} are still correlated within clusters (typically by "
+        f"{pair.typical:.2f}; {pair.first_feature} and {pair.second_feature} by "
+        f"{pair.strongest:.2f}). The model takes them as independent, so K may be too high: "
+        "neighbouring clusters may be parts of one group."
+    ]
+
+
+def _is_k_chosen(result: Fitted) -> bool:
+    return result.criteria.n_components.nunique() > 1
+
+
+def _on_collapse(result: Fitted, in_memory: bool) -> list[str]:
+    """Explain a K of 1 that is no finding. The default's extra clusters may fail for being absent."""
+    if not every_rival_collapsed(result):
+        return []
+    lead = "K = 1 is no finding: every fit with more clusters collapsed"
+    if in_memory and len(rows := gross_outliers(result)) and not result.model.structure.noise:
+        ids = first_few(list(result.dataset.index[rows]), 10)
+        return [
+            f"{lead}. The likely cause is {counted(len(rows), 'gross outlier')} ({ids}), since a "
+            "cluster shrinks onto such a row. Correct or remove them, or use the default method "
+            "(auto), which sets outliers aside as noise."
+        ]
+    cure = "A cluster shrank to too few rows. Use more starts, or the default method (auto)."
+    return [f"{lead}. {cure}"] if result.options.method != "auto" else []
 
 
 def _describe_model(result: Fitted) -> str:
-    criterion, passes = (
-        result.options.criterion,
-        f"{result.n_iter} pass{'es' * (result.n_iter != 1)}",
-    )
+    model, criterion, why = result.model, result.options.criterion, result.outcome.why
+    form = model.structure.describe()
+    used = "Independent columns were used"
+    if model.factors:
+        form, used = f"{counted(model.n_factors, 'factor')}, {form}", "The factor model was used"
     value = result.criteria.loc[result.criteria.chosen, criterion].iloc[0]
+    passes = f"{result.n_iter} pass{'es' * (result.n_iter != 1)}"
     ending = "converged" if result.converged else f"stopped by {result.stop_reason} after {passes}"
     return (
-        f"{result.model.structure.describe()} (method {result.options.method}). Log-likelihood "
-        f"{result.log_likelihood:.2f}, {result.n_parameters} parameters, {criterion} {value:.2f}; "
-        f"EM {ending}."
+        f"{form} (method {result.options.method}). {f'{used} because {why}. ' * bool(why)}"
+        f"Log-likelihood {result.log_likelihood:.2f}, {result.n_parameters} parameters, "
+        f"{criterion} {value:.2f}; EM {ending}."
     )
 
 
@@ -104,53 +183,38 @@ def _describe_rows(result: Fitted) -> dict[str, list[str]]:
     sizes = result.labels.value_counts().reindex(names, fill_value=0)
     columns = {"rows": [f"{size:,}" for size in sizes]}
     if len(names) > 1:
-        certainty = pd.Series(sample.responsibilities.max(axis=1)).groupby(sample.codes).mean()
+        certainty = pd.Series(1 - sample_uncertainty(result)).groupby(sample.codes).mean()
         columns["mean probability"] = [
             f"{certainty[code]:.1%}" if code in certainty else "" for code in range(len(names))
         ]
     if result.n_components > 1:
-        columns["marked by"] = [*_markers(sample), "rows that fit no cluster"][: len(names)]
+        marked = [
+            ", ".join(_in_words(sample, marker) for marker in found if marker.margin >= _MARKED)
+            for found in leading_markers(sample, _MARKERS)
+        ]
+        columns["marked by"] = [*marked, "rows that fit no cluster"][: len(names)]
     return columns
 
 
-def _markers(sample: Sample) -> list[str]:
-    """Name the features in which each cluster lies furthest from the mean of all rows."""
-    means = cluster_means(sample)
-    scores = np.hstack([own.scores for own in means.values()])
-    names = pd.Series(np.concatenate([feature_names(sample.model, block) for block in means]))
-    blocks = np.repeat(list(means), [own.scores.shape[1] for own in means.values()])
-    is_vague = names.duplicated(keep=False).to_numpy() | names.map(pd.api.types.is_number)
-
-    def phrase(score: float, at: int) -> str:
-        name = f"{block_label(blocks[at])} {names[at]}" if is_vague[at] else names[at]
-        return f"{'high' if score > 0 else 'low'} {name}"
-
-    tops = np.argsort(-np.abs(scores), axis=1, kind="stable")[:, :_MARKERS]
-    return [
-        ", ".join(phrase(own[j], j) for j in top if abs(own[j]) >= _MARKED)
-        for own, top in zip(scores, tops, strict=True)
-    ]
+def _in_words(sample: Sample, marker: Marker) -> str:
+    """Name a marker, with its block if the name alone is vague."""
+    features = sample.features[marker.block]
+    name = features.names[marker.position]
+    n_blocks = sum(name in columns for columns in sample.model.columns.values())
+    if n_blocks > 1 or pd.api.types.is_number(name):
+        name = f"{block_label(marker.block)} {name}"
+    if features.is_level[marker.position]:
+        return str(name)
+    return f"{'high' if marker.is_high else 'low'} {name}"
 
 
 def _remarks(result: Fitted) -> list[str]:
     remarks, sample = list[str](), result.diagnostic_rows
-    if result.n_components > 1:
-        correlation = result.residual_correlation()
-        if len(high := correlation[correlation.may_inflate_k.astype(bool)]):
-            remarks.append(_on_correlation(high.loc[high.typical.idxmax()]))
+    if result.n_components > 1 and not result.model.factors:
+        remarks += on_correlation(residual_correlation(result))
     if sample.is_partial:
         remarks.append(f"All rows are clustered, but diagnostics use {sample.describe()}.")
     return remarks
-
-
-def _on_correlation(pair: pd.Series) -> str:
-    blocks = listed(map(title, dict.fromkeys([pair.first_block, pair.second_block])))
-    return (
-        f"Features of {blocks} are still correlated within clusters (typically by "
-        f"{pair.typical:.2f}; {pair.first_feature} and {pair.second_feature} by "
-        f"{pair.strongest:.2f}). The model takes them as independent, so K may be too high: "
-        "neighbouring clusters may be parts of one group."
-    )
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:

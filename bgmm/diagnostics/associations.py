@@ -1,0 +1,86 @@
+"""How strongly the columns of an annotation table go with the clusters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bgmm.data.alignment import per_row
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.support.arrays import Array
+
+# Whole numbers that repeat this much are codes, like those of plates, and have no order.
+_MOST_CODES, _ROWS_PER_CODE = 30, 8
+_COLUMNS = ["kind", "n_rows", "strength", "p_value", "cluster", "marked_by"]
+
+
+def associations(result: Fitted, table: Any) -> pd.DataFrame:
+    """See `FitResult.associations`."""
+    table, names = aligned_annotations(result, table), result.model.component_names
+    codes = names.get_indexer(np.asarray(result.labels))
+    rows = [_association(column, codes, names) for _, column in table.items()]
+    found = pd.DataFrame(rows, table.columns.to_flat_index().rename("annotation"), _COLUMNS, object)
+    found = found.astype({"n_rows": int, "strength": float, "p_value": float})
+    return found.sort_values("strength", ascending=False, kind="stable")
+
+
+def aligned_annotations(result: Fitted, table: Any) -> pd.DataFrame:
+    """Return an annotation table with a row for each of the result's, by position."""
+    if isinstance(table, pd.Series):
+        table = table.to_frame("annotation" if table.name is None else table.name)
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(
+            f"annotations must be a DataFrame or Series by row id, not a {type(table).__name__}"
+        )
+    if table.empty:
+        raise ValueError("the annotation table is empty; give it a row for each id, and a column")
+    places, dataset = pd.Series(np.arange(len(table)), table.index), result.dataset
+    found = per_row("the annotation table", places, dataset.ids, dataset.table.n_rows)
+    rows = np.nan_to_num(found.astype(float), nan=-1).astype(int)
+    return table.reset_index(drop=True).reindex(rows).reset_index(drop=True).infer_objects()
+
+
+def is_measurement(column: pd.Series) -> bool:
+    """Say whether an annotation is a quantity or a date, as opposed to a set of levels."""
+    if column.dtype.kind not in "iuf":
+        return column.dtype.kind in "mM"
+    values = column.dropna().to_numpy(float)
+    most = np.clip(len(values) / _ROWS_PER_CODE, 2, _MOST_CODES)
+    return len(np.unique(values)) > most or bool((values != values.round()).any())
+
+
+def _association(column: pd.Series, codes: Array, names: pd.Index) -> tuple[Any, ...]:
+    kind = "numeric" if is_measurement(column) else "categorical"
+    present, groups = np.unique(codes[column.notna()], return_inverse=True)
+    column = column.dropna()
+    if len(present) < 2 or column.nunique() < 2:
+        return kind, len(column), np.nan, np.nan, None, None
+    measure = _by_ranks if kind == "numeric" else _by_levels
+    strength, statistic, degrees, cluster, mark = measure(column, groups)
+    most_marked = (names[present[cluster]], mark) if strength else (None, None)
+    return kind, len(column), strength, special.chdtrc(degrees, statistic), *most_marked
+
+
+def _by_ranks(column: pd.Series, groups: Array) -> tuple[float, float, int, int, Any]:
+    """Return the adjusted correlation ratio of the ranks, and Kruskal and Wallis's test."""
+    ranks, sizes = column.rank().to_numpy(float), np.bincount(groups)
+    shifts = np.bincount(groups, (ranks - ranks.mean()) / ranks.std(ddof=1)) / np.sqrt(sizes)
+    statistic, degrees, n = shifts @ shifts, len(sizes) - 1, len(ranks)
+    strength = np.sqrt(np.clip((statistic - degrees) / max(n - len(sizes), 1), 0, 1))
+    cluster = int(np.abs(shifts).round(9).argmax())
+    return strength, statistic, degrees, cluster, "high" if shifts[cluster] > 0 else "low"
+
+
+def _by_levels(column: pd.Series, groups: Array) -> tuple[float, float, int, int, Any]:
+    """Return Cramér's V, corrected for its bias, and Pearson's test."""
+    (codes, levels), n = pd.factorize(column), len(column)
+    counts = np.zeros((groups.max() + 1, len(levels)))
+    np.add.at(counts, (groups, codes), 1)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / n
+    residuals, free = (counts - expected) / np.sqrt(expected), np.array(counts.shape) - 1
+    statistic, degrees = (residuals**2).sum(), int(free.prod())
+    excess, most = statistic / n - degrees / (n - 1), (free - free**2 / (n - 1)).min()
+    strength = np.sqrt(np.clip(excess / most, 0, 1)) if most > 1e-9 else 0.0
+    cluster, level = divmod(int(residuals.argmax()), len(levels))
+    return strength, statistic, degrees, cluster, levels[level]
