@@ -13,7 +13,7 @@ from bgmm.diagnostics.points import Embedding
 from bgmm.diagnostics.sample import Sample
 from bgmm.em.chunk import Chunk
 from bgmm.model import answers
-from bgmm.model.mixture import NOISE
+from bgmm.model.density import NOISE
 from bgmm.starts.points import Points, seeds_for
 from bgmm.starts.views import principal_axes
 from bgmm.support.arguments import whole_number

@@ -13,7 +13,8 @@ from bgmm.diagnostics.sample import Sample
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.families.catalog import block_label, title
-from bgmm.model.mixture import NOISE, Mixture
+from bgmm.model.density import NOISE
+from bgmm.model.mixture import Mixture
 from bgmm.support.phrases import counted, first_few, listed
 from bgmm.support.workers import Workers
 
