@@ -14,7 +14,8 @@ _STRIDE = np.uint64(0xE7037ED1A0B428DB)  # between the seeds of tries
 
 def weights_with(chunk: Chunk, names: list[str]) -> Array:
     """Return row weights (n,) or (data sets, n), with 0 where all these blocks are absent."""
-    lacking = np.logical_and.reduce([np.isnan(chunk.blocks[name]).all(axis=-1) for name in names])
+    absent = (np.isnan(chunk.blocks[name]).all(axis=-1) for name in names)
+    lacking = np.logical_and.reduce(np.broadcast_arrays(*absent))
     return np.where(lacking, 0.0, 1.0 if chunk.weights is None else chunk.weights)
 
 
