@@ -37,7 +37,7 @@ class Effort(NamedTuple):
         self, title: str, cells_each: int, work: Callable[[int, np.random.Generator], Answer]
     ) -> list[Answer]:
         """Call `work(size, rng)` for batches whose sizes add up to `n_refits`."""
-        size = max(1, min(_BATCH_CELLS // cells_each, -(-self.n_refits // _FEWEST_BATCHES)))
+        size = min(batch_size(cells_each), -(-self.n_refits // _FEWEST_BATCHES))
         bar = progress_bar(self.progress, desc=title, total=self.n_refits, unit=" refits")
 
         def run(first: int) -> Answer:
@@ -48,3 +48,12 @@ class Effort(NamedTuple):
 
         with bar, Workers(self.n_jobs) as workers:
             return workers.map(run, range(0, self.n_refits, size))
+
+    def each(self, title: str, work: Callable[[np.random.Generator], Answer]) -> list[Answer]:
+        """Call `work(rng)` `n_refits` times, with random numbers unlike those of `in_batches`."""
+        return self.in_batches(title, _BATCH_CELLS, lambda _, rng: work(rng.spawn(1)[0]))
+
+
+def batch_size(cells_each: int) -> int:
+    """Return how many refits may share a batch, given the size of each one's largest array."""
+    return max(1, _BATCH_CELLS // cells_each)

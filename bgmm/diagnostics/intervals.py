@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.bounds import bias_corrected, jeffreys
+from bgmm.diagnostics.bounds import bias_corrected, jeffreys, on_log_scale
 from bgmm.diagnostics.effort import Effort
-from bgmm.diagnostics.estimands import Estimands, is_point_mass
+from bgmm.diagnostics.estimands import Estimands
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.refits import Refits, Refitter, freed
+from bgmm.diagnostics.refits import Refit, Refitter, freed, sound_sets
 from bgmm.diagnostics.resampling import match_clusters, resampled
-from bgmm.em.rows import Rows
-from bgmm.families.structure import UNTIED
-from bgmm.support.arrays import Array, take
+from bgmm.em.fits import Status
+from bgmm.selection.search import Search
+from bgmm.support.arrays import Array
 
 MAX_DRAWS = 2**28  # parameters times resamples, at four bytes each
 _MANY_COLLAPSED = 0.05
+_SHARED_WHEN_TIED = ("variance", "covariance", "precision")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +71,7 @@ def intervals(
     estimands = Estimands(result.model, features)
     _check(level, effort.n_refits, len(estimands.codes))
     bootstrap = _Bootstrap(result, estimands)
-    cells = bootstrap.refitter.cells_per_fit(result.n_components)
+    cells = bootstrap.cells_per_fit()
     draws, unfinished = zip(*effort.in_batches("Intervals", cells, bootstrap.batch), strict=True)
     n_collapsed = _count_collapsed(sum(map(len, draws)), effort.n_refits)
     table = estimands.names.assign(fitted=estimands.fitted(), **bootstrap.summarise(draws, level))
@@ -85,55 +86,78 @@ class _Bootstrap:
     """
 
     def __init__(self, result: Fitted, estimands: Estimands) -> None:
-        self.refitter, self.estimands = Refitter(result), estimands
-        self.model, self.freed = result.model, freed(result)
-        sample = self.refitter.sample
-        self.sizes = self.refitter.weights @ sample.responsibilities
-        self.centre = self._point(self.refitter.own_rows)
-        self.estimate = self._point(self.refitter.all_rows()) if sample.is_partial else self.centre
+        self.model, self.estimands, self.freed = result.model, estimands, freed(result)
+        self.refitter = Refitter(result, self.model.structure._replace(equal_weights=False))
+        sample, problem = self.refitter.sample, self.refitter.problem
+        self.sizes = self.refitter.chunk.row_weights @ sample.responsibilities
+        self.start = self.refitter.fitted_stats()
+        self.estimate = self.centre = self._point(problem)
+        if sample.is_partial and self.model.factors:  # whose clusters share nothing
+            self.estimate = estimands.fitted()
+        elif sample.is_partial:
+            self.estimate = self._point(self.refitter.on_all_rows())
+
+    def cells_per_fit(self) -> int:
+        """Return the size of the largest array that one refit needs."""
+        return max(self.refitter.cells_per_fit(self.model.n_components), len(self.centre))
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[Array, int]:
         """Return the sound refits' distances (B, P) from the centre, and how many were cut off."""
-        rows = self.refitter.rows(resampled(self.refitter, count, rng))
-        refits = self._refit(rows, count)
-        sound = take(refits, ~refits.collapsed)
-        if not len(sound.stats):
+        sample, k = self.refitter.sample, self.model.n_components
+        problem = self.refitter.weighted(resampled(self.refitter.chunk.row_weights, count, rng))
+        search = problem.continued(self.start, k)
+        if not len(sound := sound_sets(search, k)):
             return np.empty((0, len(self.centre)), np.float32), 0
-        labels = self.refitter.labels(self.refitter.own_rows, sound)
-        partners, _ = match_clusters(self.refitter.sample, labels)
-        distances = self._values(sound, partners) - self.centre
-        return distances.astype(np.float32), int(sound.unfinished.sum())
+        partners, _ = match_clusters(sample.codes, search.labels(k, sound), k, sample.weights)
+        distances = self._values(problem, search, sound, partners) - self.centre
+        return distances.astype(np.float32), int((search.status(k, sound) == Status.MAX_ITER).sum())
 
     def summarise(self, draws: Sequence[Array], level: float) -> dict[str, Array]:
         """Return the columns of the table."""
         estimate, sizes = self.estimate, self.sizes[self.estimands.codes]
-        counts = np.where(self._rests_on_all_rows(), self.refitter.n, sizes)
+        counts = np.where(self._rests_on_all_rows(), self.refitter.problem.n, sizes)
         below, above, error = bias_corrected(draws, counts, level)
-        low, high, mass = estimate + below, estimate + above, is_point_mass(self.estimands.names)
+        low, high, mass = estimate + below, estimate + above, self.estimands.is_mass
+        spread = self.estimands.is_spread
+        ratios = 1 + np.vstack([batch[:, spread] for batch in draws]) / self.centre[spread]
+        low[spread], high[spread] = estimate[spread] * on_log_scale(ratios, counts[spread], level)
         # A cluster that has no exact zero has none in any resample either.
         lowest, highest = jeffreys(estimate[mass], sizes[mass], level)
         low[mass], high[mass] = np.minimum(low[mass], lowest), np.maximum(high[mass], highest)
         return {"estimate": estimate, "std_error": error, "low": low, "high": high}
 
-    def _refit(self, rows: Rows, count: int) -> Refits:
-        return self.refitter.run(rows, [self.refitter.start(count)])
+    def _point(self, problem: Refit) -> Array:
+        """Return the values on the real rows, which stand even if a cluster is too small."""
+        k, problem = self.model.n_components, problem.with_options(min_cluster_size=0)
+        search = problem.continued(self.start, k)
+        if not len(sound_sets(search, k)):
+            raise ValueError("the fit lost a cluster when it was run on; fit fewer clusters")
+        return self._values(problem, search, problem.sets, np.arange(k)[None])[0]
 
-    def _point(self, rows: Rows) -> Array:
-        return self._values(self._refit(rows, 1), np.arange(self.model.n_components)[None])[0]
+    def _values(self, problem: Refit, search: Search, sets: Array, partners: Array) -> Array:
+        estimate = problem.estimate(search.leaders[self.model.n_components].stats[sets], self.freed)
+        parameters = problem.joint.parameters(estimate) | self._described(problem, search, sets)
+        modelled = {name: parameters[name] for name in self.model.parameters}
+        return self.estimands.values(estimate.weights, modelled, partners)
 
-    def _values(self, refits: Refits, partners: Array) -> Array:
-        weights, parameters = self.refitter.parameters(refits.stats, self.refitter.n, self.freed)
-        return self.estimands.values(weights, parameters, partners)
+    def _described(self, problem: Refit, search: Search, sets: Array) -> dict[str, Any]:
+        """Describe B * K clusters in the blocks of the factor model, by their columns' moments."""
+        if self.model.factors is None:
+            return {}
+        k, cells = self.model.n_components, self.refitter.sample.blocks
+        weights = np.atleast_2d(problem.table.whole.row_weights)[sets, :, None]
+        memberships = np.hstack(list(search.responsibilities(k, sets)[..., :k] * weights))
+        return {
+            name: family.from_moments(family.moments(cells[name], memberships), None)
+            for name, family in self.model.factors.space.families.items()
+        }
 
     def _rests_on_all_rows(self) -> Array:
         """Mark the weights, and the spreads that the user has tied."""
-        names = self.estimands.names
-        tied = {
-            "variance": self.freed.covariance in UNTIED,
-            "covariance": self.freed.covariance in UNTIED,
-            "precision": self.freed.beta_precision == "tied",
-        }
-        return (names.block.isna() | names.parameter.isin(list(filter(tied.get, tied)))).to_numpy()
+        names, families = self.estimands.names, self.refitter.problem.families
+        tied = [name for name, family in families.items() if family.is_tied(self.freed)]
+        is_shared = names.block.isin(tied) & names.parameter.isin(_SHARED_WHEN_TIED)
+        return (names.block.isna() | is_shared).to_numpy()
 
 
 def _check(level: float, count: int, n_parameters: int) -> None:

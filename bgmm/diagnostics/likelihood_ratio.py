@@ -8,16 +8,17 @@ import numpy as np
 from bgmm.diagnostics.coordinates import start_coordinates
 from bgmm.diagnostics.effort import Effort
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.refits import Refitter, freed
-from bgmm.diagnostics.simulation import simulate, unweighted
-from bgmm.em.chunk import Chunk
+from bgmm.diagnostics.fresh_searches import FreshSearch
+from bgmm.diagnostics.refits import Refit, Refitter, checked_k, freed, sound_sets
+from bgmm.diagnostics.simulation import NullModel, unweighted
+from bgmm.families.factor.family import FACTORS
+from bgmm.families.factor.refitting import cells_of_scores
 from bgmm.families.structure import Structure
-from bgmm.model.mixture import Mixture
+from bgmm.selection.search import Search
+from bgmm.starts.moves import Partitions
 from bgmm.starts.points import Points
-from bgmm.support.arguments import whole_number
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, concatenate
 
-_ROWS_PER_COLUMN = 10  # in every cluster, for each to be given its own covariance matrix
 _FRESH_STARTS = 2  # k-means starts for each of K and K + 1
 
 
@@ -36,8 +37,7 @@ class LikelihoodRatioTest:
     n_rows : int
         The rows of each data set.
     n_collapsed : int
-        Simulations in which every start for K, or for K + 1, collapsed. They count, with the
-        likelihood that they had reached.
+        Simulations in which every start for K, or for K + 1, collapsed. They count, with no gain.
     observed_collapsed : bool
         Whether that happened on the real data.
     """
@@ -71,22 +71,22 @@ def likelihood_ratio_test(
     result: Fitted, n_components: int | None, effort: Effort
 ) -> LikelihoodRatioTest:
     """See `FitResult.likelihood_ratio_test`."""
-    if n_components is not None and n_components != result.n_components:
-        result = _fit_with(result, whole_number("n_components", n_components, 1), effort)
-    refitter, k = Refitter(result, _structure(result)), result.n_components
-    observed = unweighted(result.diagnostic_rows)
-    stack = observed._replace(blocks={name: own[None] for name, own in observed.blocks.items()})
-    start = refitter.start(1) * (observed.n_rows / refitter.n)
-    real = _search(refitter, stack, start, np.random.default_rng([effort.seed, 0, 1]))
-    null = _as_model(refitter, real.previous, observed.n_rows)
+    k = result.n_components if n_components is None else checked_k(result, n_components)
+    refitter = Refitter(result, _structure(result))
+    problem, start = _observed(refitter, k)
+    real = _search(problem, start, k, np.random.default_rng([effort.seed, 0, 1]))
+    if not len(sound_sets(real.search, k)):
+        raise ValueError(f"every fit with K = {k} lost a cluster; test a smaller n_components")
+    null, start = NullModel(problem, real.search, k), real.search.leaders[k].previous
 
     def batch(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        return _search(refitter, simulate(null, observed, count, rng), real.previous, rng)[:2]
+        return _search(problem.on_sets(null.simulate(count, rng)), start, k, rng)[:2]
 
-    per_set = observed.n_rows * max(refitter.assembly.product.n_stored, k + 2)
+    n_rows = problem.table.n_rows
+    per_set = n_rows * max(problem.joint.product.n_stored, k + 2)
     cells = max(refitter.cells_per_fit(k + 1) * (k + _FRESH_STARTS), per_set)
     gains, lost = map(np.concatenate, zip(*effort.in_batches("Test", cells, batch), strict=True))
-    counts = observed.n_rows, int(lost.sum())
+    counts = n_rows, int(lost.sum())
     return LikelihoodRatioTest(k, float(real.gains[0]), gains, *counts, bool(real.collapsed[0]))
 
 
@@ -95,68 +95,60 @@ class _Searched(NamedTuple):
 
     gains: Array
     collapsed: Array  # with K clusters or with K + 1
-    source: Array  # of the fit with K
+    search: Search
 
 
-def _search(refitter: Refitter, sets: Chunk, start: Array, rng: np.random.Generator) -> _Searched:
+def _observed(refitter: Refitter, k: int) -> tuple[Refit, Array]:
+    """Return the problem on the real rows, and the statistics of a good partition into K."""
+    sample, problem, chunk = refitter.sample, refitter.problem, refitter.chunk
+    rows, codes = unweighted(sample), sample.codes
+    if k != sample.model.n_components:
+        fresh = FreshSearch.of(refitter)
+        codes = fresh.labels(fresh.weights[None], [k])[0, 0]
+    if refitter.factor is not None:  # only scores are simulated, so outliers and gaps must go
+        rows = rows[sample.codes[rows] < sample.model.n_components]
+        factor = replace(refitter.factor, has_missing=False)
+        cells = cells_of_scores(factor, refitter.factor.unbounded(chunk.blocks[FACTORS]))
+        chunk = chunk._replace(blocks=chunk.blocks | {FACTORS: cells})
+        problem = replace(problem, families=problem.families | {FACTORS: factor})
+    problem = problem.on_sets(chunk._replace(weights=None).take(rows))
+    return problem, problem.stats_of(codes[rows], k)
+
+
+def _search(problem: Refit, start: Array, k: int, rng: np.random.Generator) -> _Searched:
     """Fit K and K + 1 to a stack of data sets. Real and simulated ones get just this search."""
-    k, rows = refitter.sample.model.n_components, refitter.rows(sets, sets.n_rows)
-    coordinates = start_coordinates(sets.blocks, k + 1)
-    count, points = len(coordinates), Points([coordinates], np.ones(sets.n_rows))
+    search, sets, rules = Search(problem), problem.sets, problem.rules()
+    coordinates = start_coordinates(problem.table.whole.blocks, problem.families, k + 1)
+    points = Points([coordinates], np.ones(problem.table.n_rows))
 
     def kmeans(n_clusters: int, members: Array | None = None) -> Array:
-        seeds = rng.integers(2**63, size=count, dtype=np.uint64)
+        seeds = rng.integers(2**63, size=len(sets), dtype=np.uint64)
         return points.partition(n_clusters, seeds, weights=members)
 
-    def starts(n_clusters: int, partitions: list[Array]) -> list[Array]:
-        fresh = [kmeans(n_clusters) for _ in range(_FRESH_STARTS if n_clusters > 1 else 0)]
-        return [refitter.stats_of(rows, own, n_clusters, sets.known) for own in partitions + fresh]
+    def run(n_clusters: int, partitions: list[Array]) -> None:
+        partitions += [kmeans(n_clusters) for _ in range(_FRESH_STARTS)]
+        named = concatenate([Partitions.named("k-means", sets, labels) for labels in partitions])
+        search.run(
+            n_clusters, search.from_partitions(n_clusters, named, [problem.structure]), rules
+        )
 
-    null = refitter.run(rows, [start.repeat(count, axis=0), *starts(k, [])])
-    labels = refitter.labels(rows, null)
+    search.run(k, problem.starts(start), rules)
+    if k > 1:
+        run(k, [])
+    labels = np.zeros((len(sets), problem.table.n_rows), np.int16)
+    if len(sound := sound_sets(search, k)):
+        labels[sound] = search.labels(k, sound)
     noise_moved = np.where(labels == k, k + 1, labels)
-    splits = [np.where(kmeans(2, 1.0 * (labels == own)) == 1, k, noise_moved) for own in range(k)]
-    larger = refitter.run(rows, starts(k + 1, splits))
-    gains = 2 * np.fmax(larger.log_likelihood - null.log_likelihood, 0)
-    return _Searched(gains, null.collapsed | larger.collapsed, null.previous)
+    run(k + 1, [np.where(kmeans(2, 1.0 * (labels == at)) == 1, k, noise_moved) for at in range(k)])
+    collapsed = np.isinf(search.score(k) + search.score(k + 1))
+    gains, both = np.zeros(len(sets)), sets[~collapsed]
+    gains[both] = (
+        search.evidence(k + 1, both).log_likelihood - search.evidence(k, both).log_likelihood
+    )
+    return _Searched(2 * gains.clip(0), collapsed, search)
 
 
 def _structure(result: Fitted) -> Structure:
     """Free what the search had the clusters share, or an extra cluster would make up for it."""
-    structure, model = freed(result), result.model
-    if model.structure.covariance == "tied":
-        smallest = model.weights.min() * result.diagnostic_rows.weights.sum()
-        if smallest < _ROWS_PER_COLUMN * len(model.columns["gaussian"]):
-            return structure._replace(covariance="tied")
-    return structure
-
-
-def _as_model(refitter: Refitter, source: Array, n: float) -> Mixture:
-    (weights,), parameters = refitter.parameters(source, n)
-    model, k = refitter.sample.model, refitter.sample.model.n_components
-    return replace(
-        model, weights=weights[:k], noise_weight=weights[k:].sum(), parameters=parameters
-    )
-
-
-def _fit_with(result: Fitted, k: int, effort: Effort) -> Fitted:
-    """Fit the result's structure to its rows with another K."""
-    from bgmm.fitting import fit
-
-    sample, model, options = result.diagnostic_rows, result.model, result.options
-    structure = _structure(result)
-    return fit(
-        sample.blocks.get("gaussian"),
-        sample.blocks.get("beta"),
-        custom={name: (family, sample.blocks[name]) for name, family in model.families.items()},
-        n_components=k,
-        **structure._asdict(),
-        prior_strength=options.prior_strength,
-        min_cluster_size=options.min_cluster_size,
-        hard=options.hard,
-        sample_weight=sample.weights,
-        known_labels=sample.known,
-        random_state=effort.seed,
-        n_jobs=effort.n_jobs,
-        progress=effort.progress,
-    )
+    structure = freed(result)
+    return structure._replace(noise=False) if result.model.factors else structure

@@ -1,7 +1,8 @@
-"""Fitting a result's model again and again, in batches, through the one EM loop."""
+"""A result's model as a problem again, to be fitted to other weightings or other cells."""
 
-import dataclasses
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,107 +10,171 @@ from bgmm.data.profile import profile
 from bgmm.data.table import Table
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.em.chunk import Chunk
-from bgmm.em.fits import Fits, Step
-from bgmm.em.loop import run_em
-from bgmm.em.rows import Rows
-from bgmm.em.stopping import Status, StoppingRules
-from bgmm.families.structure import UNTIED, Structure
-from bgmm.search.running import first_step
-from bgmm.selection.guidance import guided
-from bgmm.selection.problem import Problem, pose
-from bgmm.starts.known import align_labels
-from bgmm.support.arrays import Array, take
+from bgmm.em.product import Estimate
+from bgmm.em.stopping import StoppingRules
+from bgmm.families.factor.family import FACTORS, Factor
+from bgmm.families.factor.refitting import family_for
+from bgmm.families.factor.scaling import Scaled
+from bgmm.families.structure import AUTO, Structure
+from bgmm.families.summary import BlockSummary, Columns
+from bgmm.selection.options import MAX_CLUSTERS
+from bgmm.selection.problem import Problem, structures_of
+from bgmm.selection.sampling import Sampled
+from bgmm.selection.search import Search, Starts
+from bgmm.support.arguments import whole_number
+from bgmm.support.arrays import Array
 from bgmm.support.workers import SERIAL
 
 _TOLERANCE = 0.005  # in log-likelihood: a parameter is then within a tenth of a standard error
 _MAX_PASSES = 500
 
 
-class Refits(NamedTuple):
-    """How a batch of B refits ended."""
+@dataclass(eq=False)
+class Refit(Problem):
+    """A problem whose structure is settled."""
 
-    source: Array  # as in `Step`
-    stats: Array
-    log_likelihood: Array
-    objective: Array
-    collapsed: Array
-    unfinished: Array
+    structure: Structure = field(default_factory=Structure)
+
+    def choices(self, n_clusters: int) -> dict[str, list[Any]]:
+        """Return the structure's own values. One cluster has no columns to select."""
+        select = self.structure.select_columns if n_clusters > 1 else False
+        fields = self.structure._replace(select_columns=select)._asdict()
+        return {name: [value] for name, value in fields.items()}
+
+    @property
+    def sets(self) -> Array:
+        """The numbers (S,) of all data sets."""
+        return np.arange(self.n_sets)
+
+    def with_options(self, **changes: Any) -> "Refit":
+        """Return the same problem under other options."""
+        return replace(self, options=replace(self.options, **changes))
+
+    def on_sets(self, chunk: Chunk) -> "Refit":
+        """Return the problem on a stack of weightings or of data sets, of one total weight."""
+        weights = np.atleast_2d(chunk.row_weights)
+        counts = [len(weights), *(len(cells) for cells in chunk.blocks.values() if cells.ndim == 3)]
+        return replace(self, table=Table(chunk), n=float(weights[0].sum()), n_sets=max(counts))
+
+    def rules(self, tolerance: float = _TOLERANCE) -> StoppingRules:
+        """Return the rules for runs that end within some log-likelihood of their maximum."""
+        is_soft = not self.joint.product.is_hard
+        return StoppingRules(tolerance / self.n, _MAX_PASSES, project=is_soft, accelerate=is_soft)
+
+    def stats_of(self, labels: Array, k: int) -> Array:
+        """Return each data set's statistics (S, clusters, statistics) under one partition (n,)."""
+        return self.rows.sum_by_label(np.tile(labels, (self.n_sets, 1)), k, self.sets)
+
+    def starts(self, stats: Array) -> Starts:
+        """Return a start for each data set, from statistics for each or for all."""
+        every = np.broadcast_to(stats, (self.n_sets, *stats.shape[1:]))
+        structures = structures_of(self.choices(stats.shape[1] - self.joint.product.n_spare))
+        names = np.full(self.n_sets, "fitted model", object)
+        return Starts(self.sets, names, structures, lambda at: every[at].copy())
+
+    def continued(self, stats: Array, k: int, tolerance: float = _TOLERANCE) -> Search:
+        """Run EM on each data set from given statistics."""
+        search = Search(self)
+        search.run(k, self.starts(stats), self.rules(tolerance))
+        return search
+
+    def estimate(self, stats: Array, structure: Structure | None = None) -> Estimate:
+        """Do an M-step on statistics (B, clusters, statistics), perhaps under another structure."""
+        k, sets = stats.shape[1] - self.joint.product.n_spare, np.zeros(len(stats), int)
+        fits = self.fits([structure] if structure else structures_of(self.choices(k)), k, sets)
+        return self.joint.product.estimate(stats, fits, self.n)
 
 
 class Refitter:
-    """A result's families, priors and collapse rule, ready for other weights or other cells.
+    """A result's families, priors and collapse rule, on the rows that diagnostics use.
 
     Parameters
     ----------
     result : Fitted
     structure : Structure, optional
-        In place of the result's, and of the same shape. The weights are always free.
+        In place of the result's.
+
+    Attributes
+    ----------
+    sample : Sample
+    chunk : Chunk
+        Its rows, weighted to stand for the whole table. Under the factor model, their scores in
+        the fitted space take the place of the continuous blocks.
+    problem : Refit
+        On those rows.
     """
 
     def __init__(self, result: Fitted, structure: Structure | None = None) -> None:
-        self.sample, model = result.diagnostic_rows, result.model
-        self.structure = (structure or model.structure)._replace(equal_weights=False)
-        self._problem = _pose_again(result)
-        self.assembly, self.n = self._problem.assembly(self.structure.shape), self._problem.n
-        self.own_rows = self.rows(self.sample.chunk._replace(weights=self.weights))
-        fitted = self.assembly.coefficients(model.weights, model.noise_weight, model.parameters)
-        self._fitted_stats = self.own_rows.expect(fitted, np.zeros(1, np.int64)).stats
+        self.sample, self._result = result.diagnostic_rows, result
+        model, rows = result.model, result.diagnostic_rows.chunk
+        joined = model.factors.space.families if model.factors else {}
+        names = [name for name in model.parameters if name not in joined]
+        posed = _pose_again(result) if names else None
+        families = {name: posed.families[name] for name in names} if posed else {}
+        blocks, cells = dict(posed.blocks if posed else {}), {n: rows.blocks[n] for n in names}
+        if self.factor is not None:
+            families[FACTORS], cells[FACTORS] = self.factor, self.factor.project(self.scaled)
+            columns = Columns(*np.zeros((6, model.n_factors)))
+            blocks[FACTORS] = BlockSummary(FACTORS, len(blocks), columns, None, result.n, 0.0)
+        self._whole = posed.table if posed else None
+        weights = self.sample.weights * (result.n / self.sample.weights.sum())
+        self.chunk = Chunk(cells, weights, rows.known)
+        structure = structure or model.structure
+        options = replace(
+            result.options,
+            noise=structure.noise,
+            criterion="ICL" if result.options.criterion == "ICL" else "BIC",
+            min_cluster_size=_least_size(result),
+        )
+        table = Table(self.chunk)
+        self.problem = Refit(table, families, blocks, result.n, options, structure=structure)
 
-    @property
-    def weights(self) -> Array:
-        """The sample's weights (n,), scaled to stand for the whole table."""
-        return self.sample.weights * (self.n / self.sample.weights.sum())
+    @functools.cached_property
+    def scaled(self) -> Scaled:
+        """The continuous blocks on the factor model's common scale."""
+        assert self.sample.model.factors is not None
+        return self.sample.model.factors.space.scale(self.sample.chunk)
+
+    @functools.cached_property
+    def factor(self) -> Factor | None:
+        """The family of the scores, under the factor model."""
+        factors = self.sample.model.factors
+        return (
+            None if factors is None else family_for(factors.space, self.scaled, self.sample.weights)
+        )
+
+    def fitted_stats(self) -> Array:
+        """Return the statistics (1, clusters, statistics) that the fitted model gives the rows."""
+        model, problem = self.sample.model, self.problem
+        parameters = model.independent_parts()[1]
+        coefficients = problem.joint.coefficients(model.weights, model.noise_weight, parameters)
+        return problem.rows.expect(coefficients, problem.sets).stats
+
+    def weighted(self, weights: Array) -> Refit:
+        """Return the problem on B weightings (B, n) of the rows."""
+        return self.problem.on_sets(self.chunk._replace(weights=weights))
+
+    def on_all_rows(self) -> Refit:
+        """Return the problem on the whole table, for a model without factors."""
+        assert self._whole is not None
+        return replace(self.problem, table=self._whole)
 
     def cells_per_fit(self, n_clusters: int) -> int:
         """Return the size of the largest array that one refit needs."""
-        return (n_clusters + 1) * max(len(self.assembly.product.pairs), len(self.sample.weights))
+        return (n_clusters + 1) * max(self.problem.joint.product.n_statistics, self.chunk.n_rows)
 
-    def rows(self, chunk: Chunk, n: float | None = None) -> Rows:
-        """Pack a chunk of weightings or of data sets, each with a total weight of n."""
-        return Table(chunk).rows(self.assembly.product, n or self.n, SERIAL)
 
-    def all_rows(self) -> Rows:
-        """Pack the whole table, of which the sample may be only a part."""
-        return self._problem.rows(self.structure.shape)
+def sound_sets(search: Search, k: int) -> Array:
+    """Return the data sets on which some run with K clusters did not collapse."""
+    return np.flatnonzero(np.isfinite(search.score(k)))
 
-    def fits(self, n_clusters: int, samples: Array, structure: Structure | None = None) -> Fits:
-        """Return one fit for each of the given weightings or data sets."""
-        return self._problem.fits([structure or self.structure], n_clusters, samples)
 
-    def start(self, count: int) -> Array:
-        """Return `count` copies of the stats that the fitted model gives on the real rows."""
-        return self._fitted_stats.repeat(count, axis=0)
-
-    def stats_of(self, rows: Rows, labels: Array, n_clusters: int, known: Array | None) -> Array:
-        """Return the stats of one partition (B, n) of each weighting or data set."""
-        if known is not None:
-            labels = np.array([align_labels(own, known, n_clusters) for own in labels])
-        return rows.sum_by_label(labels, n_clusters, np.arange(len(labels)))
-
-    def run(self, rows: Rows, starts: list[Array]) -> Refits:
-        """Run EM from several starts (B, clusters, statistics) on B sets, and keep each's best."""
-        count, n_clusters = len(starts[0]), starts[0].shape[1] - rows.product.n_spare
-        fits = self.fits(n_clusters, np.tile(np.arange(count), len(starts)))
-        soft = not rows.product.is_hard
-        rules = StoppingRules(_TOLERANCE / rows.n, _MAX_PASSES, project=soft, accelerate=soft)
-        runs = run_em(rows, fits, first_step(rows, np.concatenate(starts), fits), rules)
-        return _best(runs.last, runs.reasons, count)
-
-    def parameters(
-        self, stats: Array, n: float, structure: Structure | None = None
-    ) -> tuple[Array, dict[str, Any]]:
-        """Return the weights (B, components) and B * K clusters that stats of n rows give."""
-        product = self.assembly.product
-        fits = self.fits(stats.shape[1] - product.n_spare, np.arange(len(stats)), structure)
-        estimate = product.estimate(stats, fits, n)
-        return estimate.weights, self.assembly.publish(estimate)
-
-    def labels(self, rows: Rows, refits: Refits) -> Array:
-        """Return each row's cluster (B, n) under each refit; K is the noise."""
-        n_clusters = refits.previous.shape[1] - rows.product.n_spare
-        return rows.classify(
-            refits.previous, self.fits(n_clusters, np.arange(len(refits.previous)))
-        )
+def checked_k(result: Fitted, k: Any) -> int:
+    """Check a K that a user asks about."""
+    k = whole_number("n_components", k, max(1, len(result.dataset.known_names)))
+    if k > (most := min(len(result.diagnostic_rows.weights), MAX_CLUSTERS)):
+        raise ValueError(f"n_components={k} is more than these rows allow; give at most {most}")
+    return k
 
 
 def freed(result: Fitted) -> Structure:
@@ -118,28 +183,27 @@ def freed(result: Fitted) -> Structure:
     A criterion lets clusters share what differs only a little, and inference must not take that
     for a fact. A tie that the user asked for stays.
     """
-    structure, options = result.model.structure, result.options
-    if options.covariance == "auto" and structure.covariance in UNTIED:
-        structure = structure._replace(covariance=UNTIED[structure.covariance])
-    if options.beta_precision == "auto" and structure.beta_precision:
-        structure = structure._replace(beta_precision="free")
+    options = result.options
+    structure = result.model.structure.untied(
+        options.covariance == AUTO, options.beta_precision == AUTO
+    )
     return structure._replace(select_columns=False, equal_weights=False)
 
 
 def _pose_again(result: Fitted) -> Problem:
-    """Survey the table as the fit did, with room for noise only if the model has it."""
-    dataset, model = result.dataset, result.model
-    kept = {name: schema.kept for name, schema in model.schemas.items()}
-    facts = profile(dataset.table, SERIAL)
-    options = guided(result.options, dataset, kept, facts.n)
-    options = dataclasses.replace(options, noise=model.structure.noise)
-    return pose(dataset.table, facts, kept, model.families, options, SERIAL)
+    """Survey the table as the fit did, so that the terms and their priors are the same."""
+    table, families = result.dataset.table, result.dataset.families
+    kept = {name: schema.kept for name, schema in result.model.schemas.items()}
+    facts = profile(table, families, SERIAL)
+    sampled = Sampled.of(table, kept, skip_empty=facts.n_empty > 0)
+    return sampled.problem(families, facts, result.options, SERIAL)
 
 
-def _best(last: Step, reasons: Array, count: int) -> Refits:
-    """Pick the highest objective of each set's starts, a collapsed one only if all did."""
-    collapsed = reasons == Status.COLLAPSED
-    ends = last.previous, last.stats, last.log_likelihood, last.objective
-    refits = Refits(*ends, collapsed, reasons == Status.MAX_ITER)
-    keys = -last.objective.reshape(-1, count), collapsed.reshape(-1, count)
-    return take(refits, np.lexsort(keys, axis=0)[0] * count + np.arange(count))
+def _least_size(result: Fitted) -> float:
+    """Return the size below which a cluster has collapsed. A known one is real, however small."""
+    least, known = result.options.min_cluster_size, result.dataset.table.known
+    if known is None or (known < 0).all():
+        return least
+    weights = result.dataset.table.weights
+    sizes = np.bincount(known[known >= 0], None if weights is None else weights[known >= 0])
+    return float(min(least, sizes.min()))

@@ -2,39 +2,35 @@
 
 import numpy as np
 
-from bgmm.diagnostics.refits import Refitter
-from bgmm.diagnostics.sample import Sample
-from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array
 
 _FEWEST_DRAWS = 2
 
 
-def resampled(refitter: Refitter, count: int, rng: np.random.Generator) -> Chunk:
-    """Return the rows with `count` weightings, each a draw of n rows with replacement.
+def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return `count` weightings (B, n), each a draw with replacement of the total weight.
 
-    n is that of the whole table, so that a subsample gives the whole table's sampling error.
+    Where a subsample's weights stand for a whole table, they give that table's sampling error.
     """
-    weights, n_draws = refitter.sample.weights, max(round(refitter.n), _FEWEST_DRAWS)
+    total = weights.sum()
+    n_draws = max(round(total), _FEWEST_DRAWS)
     if n_draws == len(weights) and (weights == weights[0]).all():  # several times faster
-        draws = rng.integers(n_draws, size=(count, n_draws))
-        counts = _count_by_row(draws, n_draws)
+        counts = _count_by_row(rng.integers(n_draws, size=(count, n_draws)), n_draws)
     else:
-        counts = rng.multinomial(n_draws, weights / weights.sum(), count)
-    return refitter.sample.chunk._replace(weights=counts * (refitter.n / n_draws))
+        counts = rng.multinomial(n_draws, weights / total, count)
+    return counts * (total / n_draws)
 
 
-def match_clusters(sample: Sample, labels: Array) -> tuple[Array, Array]:
-    """Pair the fitted clusters with those of B other partitions (B, n), for the most overlap.
+def match_clusters(codes: Array, labels: Array, k: int, weights: Array) -> tuple[Array, Array]:
+    """Pair the K clusters of a partition (n,) with those of B others (B, n), for the most overlap.
 
     Returns
     -------
     partners, jaccard : ndarray of shape (B, K)
-        Each fitted cluster's partner, and the Jaccard index of the two.
+        Each cluster's partner, and the Jaccard index of the two.
     """
-    k = sample.model.n_components
-    cells = sample.codes * (k + 1) + labels
-    shared = _count_by_row(cells, (k + 1) ** 2, sample.weights).reshape(-1, k + 1, k + 1)
+    cells = codes.astype(int) * (k + 1) + labels
+    shared = _count_by_row(cells, (k + 1) ** 2, weights).reshape(-1, k + 1, k + 1)
     either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=2, keepdims=True) - shared
     jaccard = (shared / np.where(either, either, 1))[:, :k, :k]
     partners = _assign(jaccard)

@@ -1,22 +1,25 @@
-"""Whether the same clusters come back when the rows are resampled."""
+"""Whether the same clusters come back when the rows are resampled and searched from scratch."""
 
 import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.coordinates import start_coordinates
-from bgmm.diagnostics.effort import Effort
+from bgmm.diagnostics.effort import Effort, batch_size
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.refits import Refitter
+from bgmm.diagnostics.fresh_searches import FreshSearch
+from bgmm.diagnostics.refits import Refitter, checked_k
 from bgmm.diagnostics.resampling import match_clusters, resampled
 from bgmm.diagnostics.sample import cluster_names
-from bgmm.starts.points import Points
 from bgmm.support.arrays import Array
 
 STABLE, DISSOLVED = 0.85, 0.6  # of the mean Jaccard index
-_FRESH_STARTS = 3
+_CUTS = 20  # clusters of twins: another such cluster beats them all less than 5% of the time
+_FEWEST_TWINS, _RESAMPLES_OF_TWIN = 4, 8
+_RUNS = 3  # of one resample that share a batch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,70 +28,160 @@ class Stability:
 
     Attributes
     ----------
-    clusters : DataFrame of shape (K, 3)
+    clusters : DataFrame of shape (K, 4)
         The mean `jaccard` index, the share of resamples in which the cluster `dissolved` (an index
-        of 0.5 or less), and a `verdict`: "stable", "doubtful" or "unstable".
+        of 0.5 or less), the `single_cloud` index to beat, and a `verdict`: "stable", "doubtful" or
+        "unstable".
     jaccard : DataFrame of shape (n_resamples, K)
     rows : Series of shape (n,)
         The share of resamples in which each row stayed in its cluster.
+    consensus : DataFrame of shape (n, n)
+        The share of resamples in which two rows were in one cluster. It is made on first use.
     n_collapsed : int
-        Resamples in which every start collapsed. They count, with the clusters as they then stood.
+        Resamples in which every start collapsed. Their clusters count as dissolved.
+    single_cloud : float
+        The highest mean index of any cluster cut from the table's twins. NaN if K is 1.
+    labels : ndarray of shape (n_resamples, n)
+        Each row's cluster, by position, in each refit. K is the noise, and -1 a collapsed refit.
     """
 
     jaccard: pd.DataFrame
     rows: pd.Series
     n_collapsed: int
+    single_cloud: float
+    labels: Array
 
     @property
     def clusters(self) -> pd.DataFrame:
         """A row for each cluster."""
         mean = self.jaccard.mean()
-        verdict = np.select([mean >= STABLE, mean >= DISSOLVED], ["stable", "doubtful"], "unstable")
-        dissolved = (self.jaccard <= 0.5).mean()
-        return pd.DataFrame({"jaccard": mean, "dissolved": dissolved, "verdict": verdict})
+        is_stable = (mean >= STABLE) & ~(mean <= self.single_cloud)
+        columns = {
+            "jaccard": mean,
+            "dissolved": (self.jaccard <= 0.5).mean(),
+            "single_cloud": self.single_cloud,
+            "verdict": np.select(
+                [is_stable, mean >= DISSOLVED], ["stable", "doubtful"], "unstable"
+            ),
+        }
+        return pd.DataFrame(columns)
+
+    @functools.cached_property
+    def consensus(self) -> pd.DataFrame:
+        """The share of resamples in which each pair of rows was in one cluster."""
+        ids, k = self.rows.index, self.jaccard.shape[1]
+        members = np.vstack([self.labels == cluster for cluster in range(k)], dtype=np.float32)
+        together = members.T @ members
+        together /= len(self.labels)
+        np.fill_diagonal(together, 1.0)
+        return pd.DataFrame(together, ids, ids, copy=False)
 
     def describe(self) -> str:
         """Say how the figures came about."""
-        return (
+        text = (
             f"Jaccard stability of {len(self.rows):,} rows over {len(self.jaccard):,} bootstrap "
-            f"resamples; {self.n_collapsed} collapsed (any such refit is scored as it stood)."
+            f"resamples, each clustered from scratch; {self.n_collapsed} collapsed."
+        )
+        if np.isnan(self.single_cloud):
+            return text
+        return (
+            f"{text} Cuts of a single cloud with the table's covariance reach "
+            f"{self.single_cloud:.2f}, and a stable cluster must beat that."
         )
 
     def __repr__(self) -> str:
         return f"{self.clusters.round(3).to_string()}\n{self.describe()}"
 
 
+class _Recovery(NamedTuple):
+    """How B refits compare with one partition."""
+
+    jaccard: Array  # (B, K)
+    labels: Array  # (B, n), numbered like that partition
+
+
 def stability(result: Fitted, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
     refitter, k = Refitter(result), result.n_components
-    sample = refitter.sample
-    points = Points([start_coordinates(sample.blocks, k)], sample.weights)
-    cells = refitter.cells_per_fit(k) * (1 + _FRESH_STARTS)
-    batches = effort.in_batches("Stability", cells, functools.partial(_batch, refitter, points))
-    jaccard, stayed, collapsed = zip(*batches, strict=True)
-    clusters = pd.Index(cluster_names(result.model), name="cluster")
+    sample, search = refitter.sample, FreshSearch.of(refitter)
+    cells = _RUNS * refitter.cells_per_fit(k)
+    (labels,) = _resampled_labels(search, [k], effort, cells)
+    jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
+    single_cloud = np.nan
+    if k > 1:
+        n_twins = max(_FEWEST_TWINS, -(-_CUTS // k))
+        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins), cells)
+        single_cloud = float(cuts.max())
+    stayed = (labels == sample.codes).mean(axis=0)
     return Stability(
-        pd.DataFrame(np.concatenate(jaccard), columns=clusters),
-        pd.Series(
-            sum(stayed) / effort.n_refits, result.dataset.index[sample.positions], name="stayed"
-        ),
-        sum(collapsed),
+        pd.DataFrame(jaccard, columns=pd.Index(cluster_names(result.model), name="cluster")),
+        pd.Series(stayed, result.dataset.index[sample.positions], name="stayed"),
+        int((labels[:, 0] < 0).sum()),
+        single_cloud,
+        labels,
     )
 
 
-def _batch(
-    refitter: Refitter, points: Points, count: int, rng: np.random.Generator
-) -> tuple[Array, Array, int]:
-    """Search each resample afresh: from the fitted model alone, EM barely moves in wide data."""
-    sample, k = refitter.sample, refitter.sample.model.n_components
-    chunk = resampled(refitter, count, rng)
-    rows = refitter.rows(chunk)
-    starts = [refitter.start(count)]
-    for seeds in rng.integers(2**63, size=(_FRESH_STARTS, count), dtype=np.uint64):
-        partitions = points.partition(k, seeds, weights=chunk.weights)
-        starts.append(refitter.stats_of(rows, partitions, k, sample.known))
-    refits = refitter.run(rows, starts)
-    labels = refitter.labels(refitter.own_rows, refits)
-    partners, jaccard = match_clusters(sample, labels)
-    homes = np.column_stack([partners, np.full(count, k)])[:, sample.codes]
-    return jaccard, (labels == homes).sum(axis=0), int(refits.collapsed.sum())
+def stability_by_k(
+    result: Fitted, n_components: Iterable[int] | None, effort: Effort
+) -> pd.DataFrame:
+    """See `FitResult.stability_by_k`."""
+    values_of_k, refitter = _values_of_k(result, n_components), Refitter(result)
+    sample, search = refitter.sample, FreshSearch.of(refitter)
+    cells = _RUNS * refitter.cells_per_fit(max(values_of_k))
+    found = search.labels(search.weights[None], values_of_k)[:, 0]
+    refits = _resampled_labels(search, values_of_k, effort, cells)
+    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS), cells)
+    rows = []
+    for k, codes, labels, of_twins in zip(values_of_k, found, refits, cuts, strict=True):
+        codes = sample.codes if k == result.n_components else codes
+        means = _recovery(codes, labels, k, sample.weights).jaccard.mean(axis=0)
+        rows.append((k, means.mean(), means.min(), of_twins.mean()))
+    return pd.DataFrame(rows, columns=["n_components", "jaccard", "lowest", "single_cloud"])
+
+
+def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:
+    if given is None:
+        fitted = [run.n_clusters for run in result.outcome.candidates]
+        lowest = max(2, len(result.dataset.known_names))
+        return list(range(lowest, max(lowest, *fitted) + 1))
+    values = {checked_k(result, k) for k in (given if isinstance(given, Iterable) else [given])}
+    if not values:
+        raise ValueError("n_components is empty; give the values of K, such as range(2, 7)")
+    return sorted(values)
+
+
+def _resampled_labels(
+    search: FreshSearch, values_of_k: Sequence[int], effort: Effort, cells: int
+) -> Array:
+    """Return all rows' labels (values of K, resamples, n) under the fits to resamples."""
+
+    def batch(count: int, rng: np.random.Generator) -> Array:
+        return search.labels(resampled(search.weights, count, rng), values_of_k)
+
+    return np.concatenate(effort.in_batches("Stability", cells, batch), axis=1)
+
+
+def _cuts_of_twins(
+    search: FreshSearch, values_of_k: Sequence[int], effort: Effort, cells: int
+) -> list[Array]:
+    """Return, for each K, the mean Jaccard indices (twins, K) of cuts of single clouds."""
+
+    def cut(rng: np.random.Generator) -> list[Array]:
+        twin = search.twin(rng)
+        weights = np.vstack([twin.weights, resampled(twin.weights, _RESAMPLES_OF_TWIN, rng)])
+        parts = np.array_split(weights, -(-len(weights) // batch_size(cells)))
+        found = np.concatenate([twin.labels(part, values_of_k) for part in parts], axis=1)
+        return [
+            _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0)
+            for k, labels in zip(values_of_k, found, strict=True)
+        ]
+
+    return [np.array(cuts) for cuts in zip(*effort.each("Single clouds", cut), strict=True)]
+
+
+def _recovery(codes: Array, labels: Array, k: int, weights: Array) -> _Recovery:
+    """Match refits (B, n) to a partition (n,). One that collapsed shares no row with any other."""
+    partners, jaccard = match_clusters(codes % (k + 1), labels % (k + 1), k, weights)
+    names = np.column_stack([np.argsort(partners, axis=1), np.tile([k, -1], (len(labels), 1))])
+    return _Recovery(jaccard, np.take_along_axis(names, labels, axis=1).astype(np.int16))
