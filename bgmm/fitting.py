@@ -6,10 +6,14 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from bgmm.data import checks
 from bgmm.data.dataset import Dataset, assemble, read_blocks
+from bgmm.data.keeping import detached
 from bgmm.data.profile import Profile, informative_columns, profile
-from bgmm.families.catalog import with_families
+from bgmm.data.variable import most_variable_in
+from bgmm.families.catalog import title, with_families
 from bgmm.families.protocol import BlockFamily
 from bgmm.methods import resolve
 from bgmm.model.mixture import Mixture
@@ -24,6 +28,7 @@ from bgmm.selection.publishing import assign_rows, best_model
 from bgmm.selection.sampling import Sampled
 from bgmm.selection.search import PATIENCE, Search
 from bgmm.support import limits
+from bgmm.support.arrays import Array
 from bgmm.support.progress import progress_bar
 from bgmm.support.workers import Workers
 
@@ -51,6 +56,7 @@ def fit(
     responsibility_tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool | None = None,
+    top_variable: int | None = None,
     sample_weight: Any = None,
     known_labels: Any = None,
     custom: Mapping[str, tuple[BlockFamily, Any]] | None = None,
@@ -111,6 +117,9 @@ def fit(
         Passes in each stage, after the one that evaluates the start.
     accelerate : bool, optional
         Whether to extrapolate EM by SQUAREM.
+    top_variable : int, optional
+        Model only this many columns of each Gaussian or Beta block: those with the highest
+        variance times number of cells observed. Prediction does not need the others.
     sample_weight : array-like of shape (n,) or Series, optional
         Frequency weights.
     known_labels : array-like of shape (n,), Series or dict, optional
@@ -152,6 +161,7 @@ def fit(
         responsibility_tol=responsibility_tol,
         max_iter=max_iter,
         accelerate=accelerate,
+        top_variable=top_variable,
     )
     blocks, families = read_blocks(with_families(gaussian, beta, custom or {}))
     dataset = assemble(blocks, families, sample_weight, known_labels)
@@ -165,7 +175,10 @@ def fit(
 def _fit(dataset: Dataset, options: Options, workers: Workers, progress: bool | None) -> FitResult:
     facts = profile(dataset.table, dataset.families, workers)
     checks.refuse_flaws(dataset, facts)
-    sampled = _sample(_under(dataset, options), facts, options)
+    top = _top_columns(dataset, options, workers)
+    kept = informative_columns(facts)
+    kept |= {name: np.intersect1d(kept[name], top[name]) for name in top}
+    sampled = _sample(_under(dataset, options), facts, kept, options)
     fitted_options = guided(options, dataset, sampled.kept, facts.n)
     dataset = _under(dataset, fitted_options)
     search, outcome = _search(
@@ -173,12 +186,21 @@ def _fit(dataset: Dataset, options: Options, workers: Workers, progress: bool | 
     )
     model = best_model(search, dataset, sampled.kept)
     labels, responsibilities = assign_rows(model, search.problem, dataset, sampled.kept)
-    left_out, remarks = notes.set_aside(dataset, facts, sampled.kept), notes.advice(model, sampled)
+    unlisted = {n: np.delete(np.arange(dataset.table.widths[n]), top[n]) for n in top}
+    unlisted = sampled.kept | {n: np.r_[sampled.kept[n], unlisted[n]] for n in top}
+    left_out, remarks = notes.set_aside(dataset, facts, unlisted), notes.advice(model, sampled)
     for warning in remarks:
         warnings.warn(warning, stacklevel=3)
+    remarks += [
+        f"Kept the {len(positions):,} most variable of the {dataset.table.widths[name]:,} columns "
+        f"of {title(name)}."
+        for name, positions in top.items()
+    ]
     remarks += notes.on_data(dataset, facts, left_out, model)
     remarks += notes.on_search(search.problem.options, sampled, outcome)
     options = dataclasses.replace(options, criterion=search.problem.options.criterion)
+    del search, sampled
+    dataset = dataclasses.replace(dataset, table=detached(dataset.table))
     return FitResult(model, labels, responsibilities, left_out, remarks, dataset, options, outcome)
 
 
@@ -198,9 +220,18 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
         limits.require_answers(table.n_rows, min(tried) + 1)
 
 
-def _sample(dataset: Dataset, facts: Profile, options: Options) -> Sampled:
-    """Choose the columns to model, and the rows on which to search."""
-    kept, start = informative_columns(facts), options.init
+def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[str, Array]:
+    """Return the positions of the most variable columns, in the blocks that have too many."""
+    count, widths = options.top_variable or np.inf, dataset.table.widths
+    names = [
+        n for n, family in dataset.families.items() if family.is_continuous and widths[n] > count
+    ]
+    return most_variable_in(dataset.table, names, int(count), workers) if names else {}
+
+
+def _sample(dataset: Dataset, facts: Profile, kept: dict[str, Array], options: Options) -> Sampled:
+    """Set copied columns aside, and choose the rows on which to search."""
+    start = options.init
     sampled = Sampled.of(dataset.table, kept, skip_empty=facts.n_empty > 0)
     names = list(
         factor_blocks({n: own for n, own in dataset.families.items() if len(kept[n])}, options)

@@ -64,6 +64,7 @@ _PUBLISHED: dict[str, Any] = {
     "responsibility_tol": 0.0,
     "max_iter": 500,
     "accelerate": False,
+    "top_variable": None,
 }
 BGMMN = _PUBLISHED | {"init": "gaussian_first", "hard": ()}
 BGMMS = _PUBLISHED | {"init": "random", "hard": ()}  # standard EM
@@ -89,6 +90,7 @@ DEFAULT: dict[str, Any] = dict.fromkeys(_SEARCHED, AUTO) | {
     "responsibility_tol": 0.0,
     "max_iter": 1000,
     "accelerate": True,
+    "top_variable": None,
 }
 METHODS = {AUTO: DEFAULT, "BGMMn": BGMMN, "BGMMs": BGMMS, "BGMMa": BGMMA, "BGMMh": BGMMH}
 
@@ -101,6 +103,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
     wanted = METHODS[method] | {name: value for name, value in given.items() if value is not None}
     init, n_init, hard = wanted["init"], wanted["n_init"], _hard(wanted["hard"])
     init = one_of("init", init, (AUTO, *STARTS)) if isinstance(init, str) else init
+    top = wanted["top_variable"]
     return Options(
         method=method,
         n_components=_candidates(wanted["n_components"]),
@@ -119,6 +122,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
         hard=hard,
         rules=_rules(wanted, project=method == AUTO, hard=bool(hard)),
         seed=as_seed(random_state),
+        top_variable=None if top is None else whole_number("top_variable", top, 1),
     )
 
 

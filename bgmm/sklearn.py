@@ -29,7 +29,7 @@ class BetaGaussianMixture(DensityMixin, BaseEstimator):
         `sklearn.compose.make_column_selector`, is given X and returns one of the other forms.
     method, criterion, covariance, beta_precision, select_columns, noise, equal_weights, init, \
 n_init, prior_strength, min_cluster_size, hard, tol, responsibility_tol, max_iter, accelerate, \
-random_state, n_jobs, progress
+top_variable, random_state, n_jobs, progress
         As in `bgmm.fit`.
 
     Attributes
@@ -71,6 +71,7 @@ random_state, n_jobs, progress
         responsibility_tol: float | None = None,
         max_iter: int | None = None,
         accelerate: bool | None = None,
+        top_variable: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         progress: bool | None = False,
@@ -93,6 +94,7 @@ random_state, n_jobs, progress
         self.responsibility_tol = responsibility_tol
         self.max_iter = max_iter
         self.accelerate = accelerate
+        self.top_variable = top_variable
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress

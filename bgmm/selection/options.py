@@ -38,6 +38,7 @@ class Options:
     hard: frozenset[str]
     rules: StoppingRules
     seed: int
+    top_variable: int | None = None
 
     @property
     def has_default_starts(self) -> bool:

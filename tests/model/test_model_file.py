@@ -12,7 +12,7 @@ from scipy import special, stats
 import bgmm
 from tests.helpers import COVARIANCES
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.npz"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
 VERSION_2 = VERSION_1.with_name("model-v2.npz")
 
 
@@ -177,10 +177,13 @@ def contents(path):
 
 
 @pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2])
-def test_saving_writes_the_same_entries_as_version_2(tmp_path, fixture):
+def test_saving_writes_the_same_entries_as_earlier_versions(tmp_path, fixture):
     bgmm.load(fixture).save(tmp_path / "again.npz")
     (header, arrays), (expected_header, expected) = map(contents, [tmp_path / "again.npz", fixture])
-    assert header == expected_header | {"version": 2, "written_by": bgmm.__version__}
+    assert header["version"] == 3
+    assert all(header[key] == expected_header[key] for key in ("structure", "cluster_names"))
+    for block, earlier in zip(header["blocks"], expected_header["blocks"], strict=True):
+        assert block.items() >= earlier.items()
     np.testing.assert_equal(arrays, expected)
 
 
@@ -195,7 +198,7 @@ def edited(folder, header_changes, array_changes, fixture=VERSION_1):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 3}, {"weights": None}, "version 3, from a newer bgmm.*Upgrade"),
+        ({"version": 4}, {"weights": None}, "version 4, from a newer bgmm.*Upgrade"),
         ({"version": "1"}, {}, "not a bgmm model"),
         ({"format": "other"}, {}, "not a bgmm model"),
         ({"cluster_names": [0, 0]}, {}, "distinct"),

@@ -1,0 +1,53 @@
+"""The most variable columns of a block.
+
+Columns are ranked by their sum of squares about the mean, which is the variance times the number of
+cells observed. So a probe seen in few rows, whose variance is mostly luck, takes no place.
+"""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+
+from bgmm.data.table import Table
+from bgmm.em.chunk import Chunk
+from bgmm.families.continuous import ClusterMoments
+from bgmm.families.gaussian import Gaussian
+from bgmm.support.arrays import Array
+from bgmm.support.workers import SERIAL, Workers
+
+_SLAB_CELLS = 2**16
+
+
+def most_variable(cells: Array, count: int) -> Array:
+    """Return the ascending positions of the `count` most variable columns of cells (n, p)."""
+    return most_variable_in(Table(Chunk({"cells": cells})), ["cells"], count, SERIAL)["cells"]
+
+
+def most_variable_in(
+    table: Table, names: Iterable[str], count: int, workers: Workers
+) -> dict[str, Array]:
+    """Do the same for some blocks of a table. The earlier column wins a tie."""
+    moments = table.reduce(functools.partial(_moments, list(names)), _merge, workers)
+    # A column with an infinite cell has no sum. It stays, for the fit to name the cell.
+    squares = {name: np.nan_to_num(m.squares[0], nan=np.inf) for name, m in moments.items()}
+    return {name: np.sort(np.argsort(-s, kind="stable")[:count]) for name, s in squares.items()}
+
+
+def _moments(names: list[str], chunk: Chunk) -> dict[str, ClusterMoments]:
+    # A Gaussian's moments count every cell, where a Beta's would leave out 0 and 1.
+    moments = functools.partial(Gaussian().moments, memberships=chunk.row_weights[:, None])
+    with np.errstate(invalid="ignore", over="ignore"):
+        return {
+            name: ClusterMoments.side_by_side(
+                [moments(cells) for _, cells in chunk.column_slabs(name, _SLAB_CELLS)]
+            )
+            for name in names
+        }
+
+
+def _merge(
+    first: dict[str, ClusterMoments], second: dict[str, ClusterMoments]
+) -> dict[str, ClusterMoments]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return {name: moments.merge(second[name]) for name, moments in first.items()}
