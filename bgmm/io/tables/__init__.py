@@ -1,20 +1,25 @@
 """Read a table of measurements from the files that labs have."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from bgmm.io.tables.assembly import assemble
 from bgmm.io.tables.decoding import read_text
 from bgmm.io.tables.delimited import read_delimited
+from bgmm.io.tables.dialects import with_standard_quotes
 from bgmm.io.tables.excel import read_sheet
+from bgmm.io.tables.mixed import assemble_mixed
 from bgmm.io.tables.parquet import read_parquet
 from bgmm.io.tables.raw import RawTable, ReadOptions
+from bgmm.io.tables.records import Record, find_text_separator, lines_of, split_records
 
+_WORKBOOKS = {".xlsx", ".xlsm"}
 _OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5", ".h5ad"}
 
 
@@ -74,8 +79,39 @@ def read_table(
     options = ReadOptions(
         id_column, header_line, _strings(annotations), _strings(missing), decimal, unique_ids
     )
-    try:
+    with _naming(path):
         return assemble(_read_raw(Path(path).expanduser(), options, sheet, encoding))
+
+
+def read_mixed_table(
+    path: str | PathLike[str],
+    *,
+    columns: Iterable[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Read a table whose columns of text are data too. The options are those of `read_table`.
+
+    A column holds floats if all its cells are numbers or missing. `columns` keeps only some.
+    """
+    with _naming(path):
+        raw = _read_raw(Path(path).expanduser(), ReadOptions(**options), sheet, encoding, True)
+        return assemble_mixed(raw, _strings(columns))
+
+
+def read_records(path: Path) -> list[Record]:
+    """Return the rows of a small text table or sheet as they are, with any titles and header."""
+    with _naming(path):
+        is_sheet = path.suffix.lower() in _WORKBOOKS
+        text = read_sheet(path, None) if is_sheet else with_standard_quotes(read_text(path))
+        return list(split_records(lines_of(text), find_text_separator(lines_of(text))))
+
+
+@contextmanager
+def _naming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -85,13 +121,13 @@ def _strings(values: Iterable[str]) -> tuple[str, ...]:
 
 
 def _read_raw(
-    path: Path, options: ReadOptions, sheet: str | None, encoding: str | None
+    path: Path, options: ReadOptions, sheet: str | None, encoding: str | None, mixed: bool = False
 ) -> RawTable:
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in _WORKBOOKS:
         return read_delimited(read_sheet(path, sheet), options, from_sheet=True)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path, options)
     if suffix in _OTHER_FORMATS:
         raise ValueError(f"{suffix} files are not read. Save it as CSV, TSV, xlsx or Parquet.")
-    return read_delimited(read_text(path, encoding), options)
+    return read_delimited(read_text(path, encoding), options, mixed=mixed)

@@ -2,8 +2,8 @@
 
 import re
 
-from bgmm.io.names import named_as_annotation
-from bgmm.io.numbers import MISSING, is_decorated_number, is_number
+from bgmm.io.tables.names import named_as_annotation
+from bgmm.io.tables.numbers import MISSING, is_decorated_number, is_number
 from bgmm.io.tables.raw import RawTable
 
 _HTSEQ = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")

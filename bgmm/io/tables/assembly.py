@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from bgmm.io.escaping import unescape_formula
-from bgmm.io.numbers import MISSING, is_number, parse_numbers, reads_either_way
 from bgmm.io.tables import checks
 from bgmm.io.tables.annotation import READ_TOTALS, find_annotation, sample_name
 from bgmm.io.tables.ids import find_ids
+from bgmm.io.tables.numbers import MISSING, is_number, parse_numbers, reads_either_way
 from bgmm.io.tables.raw import RawTable
 
 
@@ -19,7 +19,7 @@ def assemble(table: RawTable) -> pd.DataFrame:
     others = set(filled) - {id_position, *counters}
     annotation = find_annotation(table, others)
     checks.refuse_unnamed_or_none(table, others, kept := sorted(others - annotation))
-    ids, samples = _row_ids(table, id_position), [sample_name(table.names[i]) for i in kept]
+    ids, samples = row_ids(table, id_position), [sample_name(table.names[i]) for i in kept]
     frame = pd.DataFrame(_as_floats(table, kept, ids), ids, samples, copy=False)
     checks.refuse_values_as_labels(table, frame, id_position)
     checks.refuse_long_table(table, frame, id_position, annotation)
@@ -34,7 +34,8 @@ def assemble(table: RawTable) -> pd.DataFrame:
     return frame
 
 
-def _row_ids(table: RawTable, position: int | None) -> pd.Index:
+def row_ids(table: RawTable, position: int | None) -> pd.Index:
+    """Return the ids in a column, or without one the rows' numbers as text."""
     if position is None:
         return pd.RangeIndex(len(table.numbers)).astype(str)
     ids = [unescape_formula(cell) if "'" in cell else cell for cell in table.text[position]]
@@ -47,11 +48,11 @@ def _as_floats(table: RawTable, positions: list[int], ids: pd.Index) -> np.ndarr
     values = numbers.to_numpy(float, copy=True)
     for slot, position in enumerate(positions):
         if position in table.text:
-            values[:, slot] = _parse(table, position, ids)
+            values[:, slot] = parse_column(table, position, ids)
     return values
 
 
-def _parse(table: RawTable, position: int, ids: pd.Index) -> np.ndarray:
+def parse_column(table: RawTable, position: int, ids: pd.Index) -> np.ndarray:
     """Read a column that pandas could not, or say which cell is no number."""
     missing, name, mark = MISSING | {*table.options.missing}, table.names[position], table.decimal
     cells = ["" if cell in missing else cell for cell in table.text[position]]

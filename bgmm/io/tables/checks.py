@@ -6,18 +6,18 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bgmm.io.names import could_be_values, names_ids
-from bgmm.io.records import SAMPLE_SIZE
+from bgmm.io.tables.names import could_be_values, names_ids
 from bgmm.io.tables.raw import RawTable, unnamed_column
+from bgmm.io.tables.records import SAMPLE_SIZE
 
 _SUMMARIES = {"total": "sum", "totals": "sum", "grand total": "sum", "sum": "sum"}
 _SUMMARIES |= {"mean": "mean", "average": "mean", "median": "median"}
 _MOST_COLUMNS_IF_LONG = 6
 
 
-def refuse_unknown_names(table: RawTable) -> None:
+def refuse_unknown_names(table: RawTable, more: tuple[str, ...] = ()) -> None:
     """Refuse an option that names a column which the table lacks."""
-    for name in (*table.options.annotations, table.options.id_column):
+    for name in (*table.options.annotations, table.options.id_column, *more):
         if isinstance(name, str) and name not in table.names:
             raise ValueError(f"there is no column {name!r}. The columns are {_some(table.names)}.")
 

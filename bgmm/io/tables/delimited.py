@@ -4,27 +4,36 @@ import re
 from collections.abc import Iterator
 from itertools import dropwhile
 
-from bgmm.io.names import named_as_annotation
-from bgmm.io.numbers import MISSING, decimal_mark_of, is_word, reads_either_way
-from bgmm.io.records import Record, find_separator, lines_of, split_records
 from bgmm.io.tables import dialects
 from bgmm.io.tables.header import find_names
 from bgmm.io.tables.ids import possible_ids
+from bgmm.io.tables.names import named_as_annotation
+from bgmm.io.tables.numbers import MISSING, decimal_mark_of, is_word, reads_either_way
 from bgmm.io.tables.parsing import Parser
 from bgmm.io.tables.raw import RawTable, ReadOptions, pop_text
+from bgmm.io.tables.records import (
+    Record,
+    find_separator,
+    find_text_separator,
+    lines_of,
+    split_records,
+)
 
 
-def read_delimited(text: str, options: ReadOptions, *, from_sheet: bool = False) -> RawTable:
+def read_delimited(
+    text: str, options: ReadOptions, *, from_sheet: bool = False, mixed: bool = False
+) -> RawTable:
     """Parse a table. A sheet's is split by tabs, and its numbers are read to the last bit."""
     text = dialects.with_standard_quotes(dialects.without_geo_metadata(text))
-    separator = "\t" if from_sheet else find_separator(lines_of(text))
+    find = find_text_separator if mixed else find_separator
+    separator = "\t" if from_sheet else find(lines_of(text))
     names, sample, options = find_names(split_records(lines_of(text), separator), options)
     first_row = sample[0].cells()[: len(names)]
     typed = possible_ids(names, first_row, options)
     typed |= {i for i, name in enumerate(names) if name in options.annotations}
     telling = _rows_with_marks(text, separator, sample)
     decimal = options.decimal or _decimal_mark(telling, separator, names, typed)
-    typed |= {i for i, cell in enumerate(first_row) if is_word(cell)}
+    typed |= {i for i, cell in enumerate(first_row) if mixed or is_word(cell)}
     # Each spelling of missing costs time, so the first try knows only the likely ones.
     missing = MISSING & {"", "NA"}.union(*(row.typed for row in sample)) | {*options.missing}
     parser = Parser(names, separator, decimal, typed, missing, exact=from_sheet)

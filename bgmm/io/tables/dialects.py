@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from bgmm.io.names import named_as_annotation, names_ids
-from bgmm.io.numbers import is_word
-from bgmm.io.records import Record
+from bgmm.io.tables.names import named_as_annotation, names_ids
+from bgmm.io.tables.numbers import is_word
+from bgmm.io.tables.records import Record
 
 _QUOTED_BY_R = re.compile(r'(?<![^\s;,|])"(?:\\"|[^"\n])*+"(?![^\s;,|])')
 _NEEDS_QUOTES = re.compile(r'[\s",;|]')

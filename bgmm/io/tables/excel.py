@@ -7,9 +7,9 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
-from bgmm.io.extras import import_extra
-from bgmm.io.numbers import is_number
 from bgmm.io.tables.dialects import quote
+from bgmm.io.tables.extras import import_extra
+from bgmm.io.tables.numbers import is_number
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
@@ -43,8 +43,8 @@ def _choose_sheet(worksheets: list[Any], name: str | None) -> str:
     if name in titles:
         return str(name)
     full = [sheet.title for sheet in worksheets if _holds_numbers(sheet)]
-    if name is None and len(full) == 1:
-        return full[0]
+    if name is None and len(full or titles) == 1:
+        return (full or titles)[0]
     problem = f"{len(full)} sheets hold numbers" if name is None else f"no sheet is {name!r}"
     raise ValueError(f"{problem}. Pass sheet= with one of {full or titles}.")
 

@@ -5,10 +5,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from bgmm.io.names import names_ids
-from bgmm.io.numbers import is_word
-from bgmm.io.records import SAMPLE_SIZE
+from bgmm.io.tables.names import names_ids
+from bgmm.io.tables.numbers import is_word
 from bgmm.io.tables.raw import RawTable, ReadOptions
+from bgmm.io.tables.records import SAMPLE_SIZE
 
 # What pandas, Dask, R, readr and spreadsheet users call the row numbers.
 _COUNTER_NAME = re.compile(

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from bgmm.io.extras import import_extra
-from bgmm.io.numbers import parse_numbers
+from bgmm.io.tables.extras import import_extra
 from bgmm.io.tables.ids import is_counter_name, possible_ids
+from bgmm.io.tables.numbers import parse_numbers
 from bgmm.io.tables.raw import RawTable, ReadOptions, pop_text, text_positions
 
 

@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from bgmm.io.numbers import MISSING, has_tiny_value, parser_is_inexact
-from bgmm.io.records import COMMENT_MARKS, Record, lines_of, split_records
 from bgmm.io.tables.dialects import quote
 from bgmm.io.tables.header import is_remark
+from bgmm.io.tables.numbers import MISSING, has_tiny_value, parser_is_inexact
 from bgmm.io.tables.raw import text_positions, unnamed_column
+from bgmm.io.tables.records import COMMENT_MARKS, Record, lines_of, split_records
 
 _BLOCK_BYTES = 1 << 18  # stays in the processor's cache
 

@@ -12,12 +12,12 @@ import pandas as pd
 class ReadOptions:
     """The options of `read_table` that every format shares."""
 
-    id_column: str | Literal[False] | None
-    header_line: int | None
-    annotations: Collection[str]
-    missing: Collection[str]
-    decimal: str | None
-    unique_ids: bool
+    id_column: str | Literal[False] | None = None
+    header_line: int | None = None
+    annotations: Collection[str] = ()
+    missing: Collection[str] = ()
+    decimal: str | None = None
+    unique_ids: bool = True
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -2,11 +2,12 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from bgmm.io.numbers import is_number
+from bgmm.io.tables.numbers import is_number
 
 COMMENT_MARKS = ("#", "!")
 SAMPLE_SIZE = 40
@@ -31,9 +32,8 @@ def lines_of(text: str) -> Iterator[str]:
     return (line[0] for line in re.finditer("^.*", text, re.MULTILINE))
 
 
-def split_records(lines: Iterable[str], separator: str | None = None) -> Iterator[Record]:
+def split_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Yield the rows that are not blank, joining the lines that a quoted cell spans."""
-    separator = separator or find_separator(lines := list(lines))
     for line, text in (numbered := enumerate(lines, start=1)):
         if text.count('"') % 2 and text[0] not in COMMENT_MARKS and _is_open(text, separator):
             for _, following in numbered:
@@ -49,9 +49,7 @@ def split_records(lines: Iterable[str], separator: str | None = None) -> Iterato
 
 def find_separator(lines: Iterable[str]) -> str:
     """Return the separator that is on most lines and lays bare the most numbers."""
-    filled = (line for line in lines if line.strip(' \t;,|\n"') and line[0] not in COMMENT_MARKS)
-    text = "\n".join(line[:4000].rstrip("\n") for line in islice(filled, SAMPLE_SIZE))
-    rows = _QUOTED_CELL.sub(lambda cell: "0" if is_number(cell[1]) else "x", text).split("\n")
+    rows = _first_rows(lines)
     # Commas, semicolons and spaces also occur inside the cells of files split by an earlier group.
     for group in ("\t", ";,|", " "):
         common = [mark for mark in group if 2 * sum(mark in row for row in rows) >= len(rows)]
@@ -59,6 +57,21 @@ def find_separator(lines: Iterable[str]) -> str:
         if any(counts.values()):
             return max(counts, key=counts.__getitem__)
     return max("\t;,|", key=lambda mark: sum(mark in row for row in rows))
+
+
+def find_text_separator(lines: Iterable[str]) -> str:
+    """Return the separator that gives most lines the same width, where numbers are no guide."""
+    rows = _first_rows(lines)
+    widths = {mark: Counter(row.count(mark) for row in rows if mark in row) for mark in "\t;,|"}
+    best = max(widths, key=lambda mark: max(widths[mark].values(), default=0))
+    return best if 2 * widths[best].total() >= len(rows) else " "
+
+
+def _first_rows(lines: Iterable[str]) -> list[str]:
+    """Return the first lines of the table, with a plain number or word for each quoted cell."""
+    filled = (line for line in lines if line.strip(' \t;,|\n"') and line[0] not in COMMENT_MARKS)
+    text = "\n".join(line[:4000].rstrip("\n") for line in islice(filled, SAMPLE_SIZE))
+    return _QUOTED_CELL.sub(lambda cell: "0" if is_number(cell[1]) else "x", text).split("\n")
 
 
 def _count_numbers(rows: list[str], separator: str) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from bgmm.io.numbers import MISSING, is_number, is_word
+from bgmm.io.tables.numbers import MISSING, is_number, is_word
 
 _THINGS = (
     "gene|probe|probeset|cpg|site|feature|transcript|protein|orf|locus|marker|sample|patient"

@@ -1,0 +1,35 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bgmm.io.tables import read_mixed_table
+
+CLINICAL = pd.DataFrame(
+    {"stage": ["Stage 1", "None", None], "ER": ["-", "+", "-"], "age": [61.5, np.nan, 40.25]},
+    pd.Index(["007", "P 2", "é"], name="sample"),
+)
+WRITERS = {
+    "plain.csv": lambda table, path: table.to_csv(path),
+    "counted.csv": lambda table, path: table.reset_index().to_csv(path, na_rep="NA"),
+    "european.csv": lambda table, path: table.to_csv(path, sep=";", decimal=",", encoding="cp1252"),
+    "unicode.txt": lambda table, path: table.to_csv(path, sep="\t", encoding="utf-16"),
+    "spaces.txt": lambda table, path: table.to_csv(path, sep=" ", na_rep="NA"),
+    "sheet.xlsx": lambda table, path: table.to_excel(path),
+    "typed.parquet": lambda table, path: table.to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("columns", [["stage", "ER", "age"], ["stage"]])
+@pytest.mark.parametrize("name", WRITERS)
+def test_text_stays_and_numbers_are_read(tmp_path, name, columns):
+    WRITERS[name](CLINICAL[columns], tmp_path / name)
+    pd.testing.assert_frame_equal(read_mixed_table(tmp_path / name), CLINICAL[columns])
+
+
+def test_a_word_among_measurements_does_not_make_them_levels(tmp_path):
+    rows = [f"s{i},{40 + i},{1 + i % 3}\n" for i in range(20)]
+    (path := tmp_path / "t.csv").write_text("".join(["id,age,grade\n", *rows, "last,old,3a\n"]))
+    with pytest.raises(ValueError, match="'old' in column 'age' at line 22"):
+        read_mixed_table(path)
+    table = read_mixed_table(path, missing=["old"])
+    assert table.age.sum() == 990 and set(table.grade) == {"1", "2", "3", "3a"}
