@@ -4,19 +4,50 @@ import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bgmm import __version__
 
-BLOCKS = ("gaussian", "beta")
+MAIN_BLOCKS = ("gaussian", "beta")
+FAMILIES = (*MAIN_BLOCKS, "categorical")
+SAMPLE_TABLES = ("covariates", "annotation_table")
 
 _FIT_EXAMPLES = """\
   bgmm fit --gaussian expression.csv --beta methylation.csv --out results
   bgmm fit --gaussian genes_by_samples.tsv --cluster columns --top-variable 500 -k 2-8 --out results
+  bgmm fit --gaussian expression.csv --block mirna=gaussian:mirna.csv \\
+      --covariates plates.csv --annotation-table clinical.csv --out results
 """
 _PREDICT_EXAMPLES = """\
   bgmm predict results/model.npz --gaussian new_expression.csv --out predicted
+  bgmm predict results/model.npz --gaussian other_platform.csv --rescale --allow-absent --out other
 """
+_ON_FILES = """\
+Files are CSV or TSV (also .gz), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.
+A flag below, --cluster or --top-variable holds for all Gaussian and Beta files. For one
+file, put its name first: --gaussian-sheet, --mirna-id-column, --covariates-missing.
+Covariates, the annotation table and categorical blocks take only that form, and also:
+  --NAME-columns A B      use only these columns
+  --NAME-categorical A B  these columns' numbers name groups, such as plates"""
+
+
+class Source(NamedTuple):
+    """A block's file. `predict` can take the family from the model."""
+
+    name: str
+    family: str | None
+    path: str
+
+
+def _source(text: str) -> Source:
+    parts = re.fullmatch(rf"([^\W\d]\w*)=(?:((?i:{'|'.join(FAMILIES)})):)?(.+)", text)
+    if not parts:
+        raise argparse.ArgumentTypeError(f"{_block_form()}, not {text!r}")
+    return Source(parts[1], parts[2] and parts[2].lower(), parts[3])
+
+
+def _block_form() -> str:
+    return f"write NAME=FAMILY:FILE, with a plain word and one of {', '.join(FAMILIES)}"
 
 
 def _counts(text: str) -> list[int]:
@@ -44,6 +75,10 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
+
+
 def _starts(text: str) -> int | str:
     return text if text == "auto" else _positive(text)
 
@@ -58,9 +93,10 @@ _SWITCH, _YES_OR_NO = "yes|no|auto", argparse.BooleanOptionalAction
 FIT_OPTIONS = {
     "n_components": _flag("K", "clusters: 4, 1-9 or 2,4,6 (default: a search)", type=_counts),
     "method": _flag("NAME", "auto (default), or the paper's BGMMn, BGMMs, BGMMa or BGMMh"),
-    "criterion": _flag("NAME", "AIC, AIC3, BIC or ICL (default: BIC; AIC for the paper's methods)"),
+    "criterion": _flag("NAME", "AIC, AIC3, BIC or ICL (default: the model's)"),
     "covariance": _flag(
-        "NAME", "auto, full, tied, diag, spherical, tied_diag, shifted_diag or shifted_tied_diag"
+        "NAME",
+        "auto, factor, full, tied, diag, spherical, tied_diag, shifted_diag or shifted_tied_diag",
     ),
     "beta_precision": _flag("NAME", "auto, free, or tied: the clusters share alpha + beta"),
     "select_columns": _flag(
@@ -77,7 +113,7 @@ FIT_OPTIONS = {
     "n_init": _flag("N", "fresh starts for each K, or auto", type=_starts),
     "prior_strength": _flag("ROWS", "weight of the prior; 0 is maximum likelihood", type=float),
     "min_cluster_size": _flag("ROWS", "a smaller cluster has collapsed", type=float),
-    "hard": _flag("PART", "hard updates for any of gaussian, beta and weights", nargs="*"),
+    "hard": _flag("PART", "hard updates for any blocks, and weights", nargs="*"),
     "tol": _flag("X", "tolerance, in log-likelihood per row", type=float),
     "responsibility_tol": _flag("X", "stop once no responsibility moves this much", type=float),
     "max_iter": _flag("N", "most passes in each stage", type=int),
@@ -88,7 +124,7 @@ FIT_OPTIONS = {
 }
 _SHORT_FLAGS = {"n_components": ["-k"], "random_state": ["--seed"], "n_jobs": ["--jobs"]}
 
-# These hold for both files, and have a twin for each: --sheet, --gaussian-sheet, --beta-sheet.
+# These hold for all files of numbers, and have a twin for each file: --sheet, --beta-sheet.
 FILE_OPTIONS = {
     "duplicates": _flag(
         "mean|first",
@@ -104,11 +140,18 @@ FILE_OPTIONS = {
     "sheet": _flag("NAME", "the sheet of a workbook"),
     "encoding": _flag("NAME", "the encoding of a text file (default: found)"),
 }
-_TOP_VARIABLE = _flag("N", "keep each file's N features of highest variance", type=_positive)
+_TOP_VARIABLE = _flag("N", "keep each file's N most variable features", type=_positive)
+_BLOCK = _flag(
+    "NAME=FAMILY:FILE",
+    f"a further block, of the family {', '.join(FAMILIES)}; may be repeated",
+    type=_source,
+    action="append",
+    default=[],
+)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Return the arguments, or exit with help or with status 2."""
+    """Return the arguments, with every block in `sources`, or exit with help or with status 2."""
     parser = argparse.ArgumentParser(
         "bgmm",
         description="Cluster with joint Beta-Gaussian mixture models.",
@@ -116,11 +159,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"bgmm {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    _add_fit(commands)
-    _add_predict(commands)
+    names = [*MAIN_BLOCKS, *SAMPLE_TABLES, *_further_names(argv)]
+    try:
+        _add_fit(commands, names)
+        _add_predict(commands, names)
+    except argparse.ArgumentError as clash:
+        parser.error(f"give each --block a name that no other block or flag has ({clash})")
     arguments = parser.parse_args(argv)
-    if not any(getattr(arguments, block) for block in BLOCKS):
-        commands.choices[arguments.command].error("give --gaussian FILE, --beta FILE or both")
+    main = [Source(name, name, path) for name in MAIN_BLOCKS if (path := getattr(arguments, name))]
+    arguments.sources = main + arguments.block
+    if fault := _fault(arguments):
+        commands.choices[arguments.command].error(fault)
     return arguments
 
 
@@ -129,10 +178,34 @@ def flag_for(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
-def for_block(arguments: argparse.Namespace, block: str, option: str) -> Any:
-    """Return a file's own setting of an option, or else the one for both files."""
-    own = getattr(arguments, f"{block}_{option}")
-    return getattr(arguments, option) if own is None else own
+def block_flag(name: str) -> str:
+    """Return how a block is given."""
+    return flag_for(name) if name in MAIN_BLOCKS else f"--block {name}"
+
+
+def for_file(arguments: argparse.Namespace, name: str, option: str, *, shared: bool = True) -> Any:
+    """Return one file's setting of an option or else, if `shared`, the one for all files."""
+    value = getattr(arguments, f"{name}_{option}")
+    return getattr(arguments, option) if value is None and shared else value
+
+
+def _further_names(argv: Sequence[str] | None) -> list[str]:
+    """Look ahead for the names of further blocks, since each brings its flags."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--block", action="append", nargs="?", const="", default=[])
+    names = (text.partition("=")[0] for text in parser.parse_known_args(argv)[0].block)
+    return [name for name in names if name.isidentifier()]
+
+
+def _fault(arguments: argparse.Namespace) -> str | None:
+    if not arguments.sources:
+        return "give --gaussian FILE, --beta FILE or --block NAME=FAMILY:FILE"
+    if arguments.command == "fit" and not all(source.family for source in arguments.sources):
+        return f"argument --block: {_block_form()}"
+    for name in arguments.annotations or ():
+        if Path(name).suffix and Path(name).is_file():
+            return f"--annotations names a column to leave out. For {name}, use --annotation-table"
+    return None
 
 
 def _style(examples: str) -> dict[str, Any]:
@@ -148,50 +221,63 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
     parser = commands.add_parser(
         name, help=purpose, description=f"{purpose.capitalize()}.", usage=usage, **_style(examples)
     )
-    parser.add_argument("--gaussian", **_flag("FILE", "real values, such as log expression"))
-    parser.add_argument("--beta", **_flag("FILE", "values from 0 to 1, such as methylation"))
-    parser.add_argument("--out", **_flag("DIR", "the folder for results", type=Path, required=True))
+    add = parser.add_argument
+    add("--gaussian", **_flag("FILE", "real values, such as log expression"))
+    add("--beta", **_flag("FILE", "values from 0 to 1, such as methylation"))
+    add("--block", **_BLOCK)
+    add("--covariates", **_flag("FILE", "a table of what to adjust for, such as plate and age"))
+    add("--out", **_flag("DIR", "the folder for results", type=Path, required=True))
     return parser
 
 
-def _add_fit(commands: Any) -> None:
+def _add_fit(commands: Any, names: list[str]) -> None:
     parser = _add_command(commands, "fit", "find clusters, and save the model", "", _FIT_EXAMPLES)
-    _add_orientation(parser, "rows")
-    _add_with_twins(parser, "top_variable", _TOP_VARIABLE)
+    add = parser.add_argument
+    add("--annotation-table", **_flag("FILE", "a table to compare the clusters with; not fitted"))
+    _add_orientation(parser, "rows", names)
+    _add_with_twins(parser, "top_variable", _TOP_VARIABLE, names)
+    add("--markers", **_flag("N", "for each cluster (default: 20)", type=_positive, default=20))
+    stability = "refits that measure stability, or 0 for none (default: 100)"
+    add("--resamples", **_flag("N", stability, type=_count, default=100))
     model = parser.add_argument_group("the model", "Defaults come from --method.")
     for option, settings in FIT_OPTIONS.items():
         model.add_argument(*_SHORT_FLAGS.get(option, []), flag_for(option), dest=option, **settings)
-    _add_file_options(parser)
+    _add_file_options(parser, names)
 
 
-def _add_predict(commands: Any) -> None:
+def _add_predict(commands: Any, names: list[str]) -> None:
     purpose = "assign new samples to a saved model's clusters"
     parser = _add_command(commands, "predict", purpose, "MODEL ", _PREDICT_EXAMPLES)
     parser.add_argument("model", **_flag("MODEL", "a model.npz"))
-    _add_orientation(parser, "found from the model's feature names")
-    parser.add_argument(
-        "--allow-absent", action="store_true", help="treat features that a file lacks as missing"
-    )
-    _add_file_options(parser)
+    _add_orientation(parser, "found from the model's feature names", names)
+    for flag, meaning in (
+        ("--allow-absent", "treat features that a file lacks as missing"),
+        ("--rescale", "move each feature to the location and spread of the fitted one"),
+    ):
+        parser.add_argument(flag, action="store_true", help=meaning)
+    _add_file_options(parser, names)
 
 
-def _add_orientation(parser: argparse.ArgumentParser, default: str) -> None:
+def _add_orientation(parser: argparse.ArgumentParser, default: str, names: list[str]) -> None:
     meaning = f"what to cluster; columns suits a genes-by-samples file (default: {default})"
-    _add_with_twins(parser, "cluster", _flag("rows|columns", meaning, choices=("rows", "columns")))
+    settings = _flag("rows|columns", meaning, choices=("rows", "columns"))
+    _add_with_twins(parser, "cluster", settings, names)
 
 
-def _add_file_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "reading files",
-        "Files are CSV or TSV (also .gz), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.\n"
-        "A flag below, --cluster or --top-variable holds for both files. For one file,\n"
-        "put its block first: --gaussian-sheet, --beta-id-column.",
-    )
+def _add_file_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
+    group = parser.add_argument_group("reading files", _ON_FILES)
     for option, settings in FILE_OPTIONS.items():
-        _add_with_twins(group, option, settings)
+        _add_with_twins(group, option, settings, names)
+    for option in ("columns", "categorical"):
+        settings = {"nargs": "+", "action": "extend"}
+        _add_twins(group, option, settings, names[len(MAIN_BLOCKS) :])
 
 
-def _add_with_twins(group: Any, option: str, settings: dict[str, Any]) -> None:
+def _add_with_twins(group: Any, option: str, settings: dict[str, Any], names: list[str]) -> None:
     group.add_argument(flag_for(option), **settings)
-    for block in BLOCKS:
-        group.add_argument(flag_for(f"{block}_{option}"), **settings | {"help": argparse.SUPPRESS})
+    _add_twins(group, option, settings, names)
+
+
+def _add_twins(group: Any, option: str, settings: dict[str, Any], names: list[str]) -> None:
+    for name in names:
+        group.add_argument(flag_for(f"{name}_{option}"), **settings | {"help": argparse.SUPPRESS})

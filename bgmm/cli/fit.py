@@ -5,11 +5,17 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from bgmm.cli.arguments import FIT_OPTIONS, for_block
-from bgmm.cli.blocks import BlockFile, read_files
-from bgmm.cli.folder import ASSIGNMENTS, MODEL, check_folder, write_assignments
+import pandas as pd
+
+from bgmm.cli import exports
+from bgmm.cli.arguments import FIT_OPTIONS, MAIN_BLOCKS
+from bgmm.cli.folder import ASSIGNMENTS, MODEL, check_folder, remove_stale, write_assignments
+from bgmm.cli.inputs import InputFile, read_blocks, read_sample_table, sample_ids
 from bgmm.cli.per_row import read_labels, read_weights
 from bgmm.cli.wording import in_flags, listed
+from bgmm.data.alignment import matching, respelled
+from bgmm.diagnostics.summary import summarise
+from bgmm.families.catalog import BUILT_IN
 from bgmm.fitting import fit
 from bgmm.io.output import atomic_folder, write_csv
 from bgmm.methods import STARTS
@@ -18,31 +24,59 @@ from bgmm.result import FitResult
 
 _CRITERIA, _SUMMARY, _REPORT = "criteria.csv", "summary.txt", "report.html"
 _OUTPUTS = (*ASSIGNMENTS, _CRITERIA, MODEL, _SUMMARY, _REPORT)
+_FILE_FLAGS = ("known_labels", "sample_weight", "covariates", "annotation_table")
 
 
 def run(arguments: Namespace) -> str:
     """Fit the files and write the results. Return the text to print."""
-    inputs = arguments.gaussian, arguments.beta, arguments.known_labels, arguments.sample_weight
-    check_folder(arguments.out, _OUTPUTS, inputs)
-    files = read_files(arguments)
-    for file in files:
-        _prepare(file, arguments)
-    ids = {id_ for file in files for id_ in file.table.index}
-    options = _options(arguments, ids)
-    result = fit(**{file.block: file.table for file in files}, **options)
+    inputs = [source.path for source in arguments.sources]
+    inputs += [getattr(arguments, name) for name in _FILE_FLAGS]
+    outputs = [*_OUTPUTS, *exports.table_names(arguments)]
+    check_folder(arguments.out, outputs, inputs)
+    files = read_blocks(arguments, arguments.sources)
+    _orient(files, arguments)
+    ids = sample_ids(files)
+    options = _options(arguments, ids) | _top_variable(files, arguments)
     notes = [note for file in files for note in file.notes] + _on_known_labels(options, ids)
+    if covariates := read_sample_table(arguments, "covariates", ids):
+        options["covariates"] = covariates.table
+        notes += [*covariates.notes, _on_covariates(covariates)]
+    if annotations := read_sample_table(arguments, "annotation_table", ids):
+        notes += annotations.notes
+    result = fit(**_blocks(files), **options)
+    table = _by_result_ids(annotations, result, notes) if annotations else None
     result = dataclasses.replace(result, notes=[*notes, *map(in_flags, result.notes)])
-    _write(result, arguments.out)
-    return f"{result.summary()}\n\nWrote to {arguments.out}: {', '.join(_OUTPUTS)}"
+    summary = _write(result, table, arguments)
+    remove_stale(arguments.out, outputs)
+    return f"{summary}\n\nWrote to {arguments.out}: {', '.join(outputs)}"
 
 
-def _prepare(file: BlockFile, arguments: Namespace) -> None:
-    file.orient(for_block(arguments, file.block, "cluster") or "rows")
-    if n_features := for_block(arguments, file.block, "top_variable"):
-        file.keep_most_variable(n_features)
+def _orient(files: list[InputFile], arguments: Namespace) -> None:
+    """Give every table a row for each sample. A categorical one follows the others' ids."""
+    numeric = [file for file in files if not file.holds_text]
+    for file in numeric:
+        file.orient(file.setting(arguments, "cluster") or "rows")
+    for file in (file for file in files if file.holds_text):
+        found = file.axis_of(sample_ids(numeric)) if numeric else arguments.cluster
+        file.orient(file.setting(arguments, "cluster") or found or "rows")
 
 
-def _options(arguments: Namespace, ids: set[str]) -> dict[str, Any]:
+def _blocks(files: list[InputFile]) -> dict[str, Any]:
+    """Return the tables as arguments of `bgmm.fit`."""
+    main = {file.name: file.table for file in files if file.name in MAIN_BLOCKS}
+    further = [file for file in files if file.name not in main]
+    custom = {file.name: (BUILT_IN[str(file.family)](), file.table) for file in further}
+    return {**main, "custom": custom}
+
+
+def _top_variable(files: list[InputFile], arguments: Namespace) -> dict[str, Any]:
+    counts = {file.name: file.setting(arguments, "top_variable") for file in files}
+    if not any(getattr(arguments, f"{name}_top_variable") for name in counts):
+        return {"top_variable": arguments.top_variable} if arguments.top_variable else {}
+    return {"top_variable": {name: count for name, count in counts.items() if count}}
+
+
+def _options(arguments: Namespace, ids: pd.Index) -> dict[str, Any]:
     """Return the options that were given, with the files that they name read."""
     options = {name: v for name in FIT_OPTIONS if (v := getattr(arguments, name)) is not None}
     if arguments.known_labels:
@@ -54,23 +88,48 @@ def _options(arguments: Namespace, ids: set[str]) -> dict[str, Any]:
     return options
 
 
-def _read_start(path: Path, ids: set[str]) -> Any:
+def _read_start(path: Path, ids: pd.Index) -> Any:
     if not path.exists():
         raise ValueError(f"--init takes auto, {', '.join(STARTS)} or a file, not {str(path)!r}.")
     return load(path) if path.suffix.lower() == ".npz" else read_labels(path, ids)
 
 
-def _on_known_labels(options: dict[str, Any], ids: set[str]) -> list[str]:
+def _on_known_labels(options: dict[str, Any], ids: pd.Index) -> list[str]:
     if (labels := options.get("known_labels")) is None:
         return []
-    used = labels[labels.index.isin(ids) & (labels != -1)]
+    used = labels[matching("known_labels", labels.index, ids)].loc[lambda given: given != -1]
     return [f"{len(used)} of {len(ids)} rows have a known label: {listed(used.unique())}."]
 
 
-def _write(result: FitResult, out: Path) -> None:
-    with atomic_folder(out) as drafts:
-        write_assignments(drafts, result.labels, result.responsibilities)
-        write_csv(result.criteria, drafts / _CRITERIA, index=False)
+def _on_covariates(file: InputFile) -> str:
+    numeric = list(file.table.select_dtypes("number"))
+    groups = [name for name in file.table if name not in numeric]
+    kinds = ((groups, "groups"), (numeric, "numbers"))
+    taken = ", and ".join(f"{listed(names)} as {kind}" for names, kind in kinds if names)
+    cure = f" If a column's numbers name groups, add {file.flag('categorical')}." * bool(numeric)
+    return f"{file.path}: took {taken}.{cure}"
+
+
+def _by_result_ids(file: InputFile, result: FitResult, notes: list[str]) -> pd.DataFrame:
+    """Match the ids once, and not in each table and picture that uses them."""
+    return file.table.set_axis(respelled(file.path, file.table.index, result.labels.index, notes))
+
+
+def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Namespace) -> str:
+    """Write every file, and return the summary."""
+    tables = exports.tables(result, annotations, arguments)
+    summary = _summary(result)
+    with atomic_folder(arguments.out) as drafts:
+        write_assignments(drafts, result.labels, 1 - result.uncertainty, result.responsibilities)
+        for name, table in {_CRITERIA: result.criteria, **tables}.items():
+            write_csv(table, drafts / name, index=False)
         result.model.save(drafts / MODEL)
-        (drafts / _SUMMARY).write_text(f"{result.summary()}\n", "utf-8", "backslashreplace")
-        result.report(drafts / _REPORT)
+        (drafts / _SUMMARY).write_text(f"{summary}\n", "utf-8", "backslashreplace")
+        result.report(drafts / _REPORT, annotations=annotations)
+    return summary
+
+
+def _summary(result: FitResult) -> str:
+    summary = summarise(result)
+    warnings, advice = (list(map(in_flags, lines)) for lines in (summary.warnings, summary.advice))
+    return summary._replace(warnings=warnings, advice=advice).as_text()

@@ -1,30 +1,25 @@
 """Files that give a label or a weight for each id."""
 
-import csv
 import re
 from pathlib import Path
 
 import pandas as pd
 
+from bgmm.data.alignment import matching
 from bgmm.io.escaping import unescape_formula
-from bgmm.io.records import Record, split_records
-from bgmm.io.tables import read_table
+from bgmm.io.tables import read_records, read_table
+from bgmm.io.tables.mixed import as_level
 
-# Fewer than for numbers: "-" or "None" may well name a class.
-_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "?", "[not available]"}
 _LAYOUT = "Put the ids in its first column and the labels in its second."
 
 
-def read_labels(path: Path, ids: set[str]) -> pd.Series:
-    """Return the second column of a text table by its first, without the unknown labels."""
-    try:
-        labels = _parse(path, ids)
-    except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV or TSV, in UTF-8.") from None
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from error
-    known = {id_: _as_label(text) for id_, text in labels.items() if text.lower() not in _UNKNOWN}
-    if not known:
+def read_labels(path: Path, ids: pd.Index) -> pd.Series:
+    """Return the column after the ids of a table, without the unknown labels."""
+    labels: dict[str, str | None] = {}
+    for line, id_, text in _rows(path, ids):
+        if labels.setdefault(id_, label := as_level(text)) != label:
+            raise ValueError(f"{path}: line {line} gives {id_!r} a second label. Keep one.")
+    if not (known := {id_: _as_label(label) for id_, label in labels.items() if label}):
         raise ValueError(f"{path} has no labels. {_LAYOUT}")
     return pd.Series(known, dtype=object)
 
@@ -41,24 +36,20 @@ def read_weights(path: Path) -> pd.Series:
     return table.iloc[:, 0]
 
 
-def _parse(path: Path, ids: set[str]) -> dict[str, str]:
-    with path.open(encoding="utf-8-sig") as file:
-        rows = [(record, _pair(record)) for record in split_records(file.readlines())]
+def _rows(path: Path, ids: pd.Index) -> list[tuple[int, str, str]]:
+    """Return the line, id and label of each row. The ids may stand behind a row counter."""
+    records = read_records(path)
+    cells = [[*record.cells(), "", ""] for record in records]
+    columns = [pd.Index([unescape_formula(row[at]) for row in cells], object) for at in (0, 1)]
+    found = [matching(str(path), column, ids) for column in columns]
+    if (matched := found[at := int(len(found[1]) > len(found[0]))]).empty:
+        raise ValueError(
+            f"{path}: its first column has none of the ids, such as {ids[0]!r}. {_LAYOUT}"
+        )
+    rows = zip(records, columns[at], cells, strict=True)
     # Titles and the header are whatever stands above the first id of the data.
-    start = next((at for at, (_, (id_, _)) in enumerate(rows) if id_ in ids), None)
-    if start is None:
-        raise ValueError(f"its first column has none of the ids, such as {min(ids)!r}. {_LAYOUT}")
-    labels: dict[str, str] = {}
-    for record, (id_, text) in rows[start:]:
-        if labels.setdefault(id_, text) != text:
-            raise ValueError(f"line {record.line} gives {id_!r} a second label. Keep one.")
-    return labels
-
-
-def _pair(record: Record) -> tuple[str, str]:
-    id_, label, *_ = *record.cells(), ""
-    # An odd space inside a label would make a second cluster that looks the same.
-    return unescape_formula(id_), " ".join(unescape_formula(label).split())
+    start = columns[at].tolist().index(matched[0])
+    return [(record.line, id_, row[at + 1]) for record, id_, row in rows][start:]
 
 
 def _as_label(text: str) -> int | str:

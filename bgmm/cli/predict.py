@@ -6,37 +6,51 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from bgmm.cli.arguments import for_block
-from bgmm.cli.blocks import BlockFile, read_files
+from bgmm.cli.arguments import Source, block_flag
 from bgmm.cli.folder import ASSIGNMENTS, check_folder, write_assignments
+from bgmm.cli.inputs import InputFile, read_blocks
 from bgmm.cli.wording import listed
 from bgmm.io.output import atomic_folder
 from bgmm.model import prediction
 from bgmm.model.answers import LABELS, RESPONSIBILITIES
-from bgmm.model.mixture import load
+from bgmm.model.mixture import Mixture, load
 from bgmm.model.schema import Schema
 
 
 def run(arguments: Namespace) -> str:
     """Assign the files' samples to the model's clusters and write them. Return what to print."""
-    check_folder(arguments.out, ASSIGNMENTS, (arguments.gaussian, arguments.beta))
-    model, files = load(arguments.model), read_files(arguments)
+    inputs = [*(source.path for source in arguments.sources), arguments.covariates]
+    check_folder(arguments.out, ASSIGNMENTS, inputs)
+    model = load(arguments.model)
+    files = read_blocks(arguments, [_in_model(source, model) for source in arguments.sources])
     for file in files:
-        if file.block not in model.schemas:
-            raise ValueError(f"the model was fitted without --{file.block}. Leave that file out.")
-        _prepare(file, model.schemas[file.block], arguments)
-    dataset = prediction.read_new_data(model, {file.block: file.table for file in files})
+        _prepare(file, model.schemas[file.name], arguments)
+    dataset = prediction.read_new_data(model, {file.name: file.table for file in files})
     answers = [LABELS, RESPONSIBILITIES]
     labels, responsibilities = prediction.evaluate(model, dataset, answers)
     with atomic_folder(arguments.out) as drafts:
-        write_assignments(drafts, labels, responsibilities)
+        write_assignments(drafts, labels, responsibilities.max(axis=1), responsibilities)
     summary = _summarise(labels, responsibilities.columns, files)
     return f"{summary}\n\nWrote to {arguments.out}: {', '.join(ASSIGNMENTS)}"
 
 
-def _prepare(file: BlockFile, schema: Schema, arguments: Namespace) -> None:
+def _in_model(source: Source, model: Mixture) -> Source:
+    """Return a block's file with the family that the model has for it."""
+    if source.name not in model.schemas:
+        others = listed([block_flag(name) for name in model.schemas])
+        raise ValueError(
+            f"the model was fitted without {block_flag(source.name)}. Leave that file out; "
+            f"the model takes {others}."
+        )
+    family = model.families[source.name].kind
+    if source.family not in (None, family):
+        raise ValueError(f"the model's block {source.name!r} is {family}, not {source.family}.")
+    return source._replace(family=family)
+
+
+def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
     """Give a file's table a row for each sample, and the model's features under their names."""
-    cluster = for_block(arguments, file.block, "cluster")
+    cluster = file.setting(arguments, "cluster")
     if not schema.named:
         file.orient(cluster or "rows")
         _check_width(file, schema)
@@ -61,7 +75,7 @@ def _locate(features: pd.Index, texts: pd.Index) -> np.ndarray:
     return np.array(positions, dtype=int)
 
 
-def _find_samples(file: BlockFile, features: pd.Index) -> str:
+def _find_samples(file: InputFile, features: pd.Index) -> str:
     """Return whether the file's "rows" or its "columns" are the samples."""
     in_rows, in_columns = ((_locate(features, axis) >= 0).any() for axis in file.table.axes)
     if in_rows and in_columns:
@@ -72,10 +86,10 @@ def _find_samples(file: BlockFile, features: pd.Index) -> str:
     return "columns" if in_rows else "rows"
 
 
-def _check_absent(file: BlockFile, features: pd.Index, absent: np.ndarray, allowed: bool) -> None:
+def _check_absent(file: InputFile, features: pd.Index, absent: np.ndarray, allowed: bool) -> None:
     if not absent.any():
         return
-    lack = f"lacks {absent.sum()} of the model's {len(features)} {file.block} features"
+    lack = f"lacks {absent.sum()} of the model's {len(features)} {file.name} features"
     lack += f" ({listed(features[absent].tolist())})"
     if not absent.all():
         cure = "" if allowed else "Add --allow-absent to predict from the others"
@@ -88,7 +102,7 @@ def _check_absent(file: BlockFile, features: pd.Index, absent: np.ndarray, allow
     file.note(f"{lack}, which count as missing")
 
 
-def _check_width(file: BlockFile, schema: Schema) -> None:
+def _check_width(file: InputFile, schema: Schema) -> None:
     (n_samples, n_features), widths = file.table.shape, (len(schema.columns), len(schema.kept))
     if n_features not in widths:
         turn = "Change --cluster, to columns for a features-by-samples file"
@@ -99,7 +113,7 @@ def _check_width(file: BlockFile, schema: Schema) -> None:
     file.note("the model has no feature names, so they were matched by position")
 
 
-def _summarise(labels: pd.Series, clusters: pd.Index, files: list[BlockFile]) -> str:
+def _summarise(labels: pd.Series, clusters: pd.Index, files: list[InputFile]) -> str:
     sizes = labels.value_counts().to_dict()
     lines = [f"Assigned {len(labels)} rows"]
     lines += [f"  cluster {name}: {sizes.get(name, 0)}" for name in clusters]

@@ -24,6 +24,7 @@ def _as_flag(match: re.Match[str]) -> str:
 
 
 _FIT_RULES: _Rules = {
+    r"n_components=k or take labels_at\(k\)": "--n-components k",
     r"pass table\.T \(on the command line, --cluster columns\)": "add --cluster columns",
     r"pass table\.T": "change --cluster (rows or columns)",
     r"pass its \.T": "add --gaussian-cluster columns or --beta-cluster columns",
@@ -40,16 +41,19 @@ def in_flags(message: str) -> str:
     return _reword(message, _FIT_RULES)
 
 
-def in_file_flags(message: str, block: str) -> str:
+def in_file_flags(message: str, block: str, holds_text: bool = False) -> str:
     """Reword a message from reading one block's file."""
 
     def as_flag(match: re.Match[str]) -> str:
         return flag_for(f"{block}_{match['name']}")
 
     names = "|".join(FILE_OPTIONS)
+    duplicates = (
+        f"{flag_for(block)}-duplicates first" if holds_text else "--duplicates mean (or first)"
+    )
     rules: _Rules = {
-        r"unique_ids=False to keep both": "--duplicates mean (or first) to merge all repeats",
-        r"unique_ids=False to keep it blank": "--duplicates mean (or first) to drop such rows",
+        r"unique_ids=False to keep both": f"{duplicates} to merge all repeats",
+        r"unique_ids=False to keep it blank": f"{duplicates} to drop such rows",
         r"id_column=False": flag_for(f"{block}_no_ids"),
         rf"(?P<name>{names})=(?=[ ,])": as_flag,
         rf"(?P<name>{names})=\[(?P<item>'.*?'|\".*?\")\]": lambda m: f"{as_flag(m)}={m['item']}",

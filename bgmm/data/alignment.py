@@ -43,6 +43,12 @@ def respelled(
     return pd.Index([pairs.get(id_, id_) for id_ in given], name=given.name)
 
 
+def matching(name: str, given: pd.Index, ids: pd.Index) -> pd.Index:
+    """Return those of a table's ids that the data have, under any spelling."""
+    distinct = given.unique()
+    return distinct[respelled(name, distinct, ids, []).isin(ids)]
+
+
 def align(
     blocks: Sequence[Block], notes: list[str] | None = None
 ) -> tuple[list[Block], pd.Index | None]:

@@ -58,4 +58,4 @@ def shell(tables, tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def quick_report(monkeypatch):
     """Skip the report's pictures, which take far longer than these fits."""
-    monkeypatch.setattr(bgmm.FitResult, "report", lambda _, path: path.write_text(""))
+    monkeypatch.setattr(bgmm.FitResult, "report", lambda _, path, **__: path.write_text(""))

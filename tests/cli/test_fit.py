@@ -38,7 +38,7 @@ def test_the_files_hold_the_python_result(shell, tables, flags, options):
     labels = pd.read_csv("out/labels.csv")
     assert list(labels) == ["id", "cluster", "probability"]
     assert labels.set_index("id").cluster.to_dict() == result.labels.to_dict()
-    assert_allclose(labels.probability, result.responsibilities.max(axis=1))
+    assert_allclose(labels.probability, 1 - result.uncertainty)
     assert_allclose(bgmm.read_table("out/responsibilities.csv"), result.responsibilities, atol=1e-9)
     assert_allclose(pd.read_csv("out/criteria.csv").BIC, result.criteria.BIC)
     assert bgmm.load("out/model.npz").structure == result.model.structure
@@ -118,15 +118,24 @@ def test_repeated_and_blank_gene_symbols(shell, rule, expected):
         ("x,y\n1.5,1\n2.5,3\n0.5,2\n7.5,9\n", "--gaussian-no-ids if", None),
         ("x,y\n1.5,1\n2.5,3\n0.5,2\n7.5,9\n", "--gaussian-id-column='x' if", None),
         ("a,1.5\nb,2.5\nc,0.5\nd,7.5\n", "--gaussian-header-line=0 if", None),
-        ("id,x\né,1\nb,2\nc,2\nd,4\n", "--gaussian-encoding,", "--gaussian-encoding cp1252"),
         ("id,x\na,1\nb,2\na,2\nd,4\n", "--duplicates mean (or", "--duplicates mean"),
     ],
 )
 def test_the_cure_in_a_message_is_a_flag_that_works(shell, text, cure, flags):
-    Path("t.csv").write_text(text, "cp1252")
+    Path("t.csv").write_text(text)
     line = "fit --gaussian t.csv -k 1 --out out"
     assert cure in shell.fail(line)
     shell.succeed(f"{line} {flags or cure.split()[0]}")
+
+
+def test_windows_text_is_read_and_another_encoding_has_a_flag(shell):
+    text, line = "id,x\né,1\nb,2\nc,2\nd,4\n", "fit --gaussian t.csv -k 1 --out out"
+    Path("t.csv").write_text(text, "cp1252")
+    shell.succeed(line)
+    assert shell.labels("out").index[0] == "é"
+    Path("t.csv").write_text(text, "utf-32-le")
+    assert "--gaussian-encoding," in shell.fail(line)
+    shell.succeed(f"{line} --gaussian-encoding utf-32-le")
 
 
 def test_files_without_ids_must_have_the_same_rows(shell, tables):
@@ -180,7 +189,7 @@ def test_bad_input_gets_a_message_and_writes_nothing(shell, line, message):
 
 @pytest.mark.parametrize(("fault", "status"), [(OSError("disk full"), 2), (KeyboardInterrupt, 130)])
 def test_a_failure_while_writing_leaves_earlier_results_whole(shell, monkeypatch, fault, status):
-    def fail(*_):
+    def fail(*_, **__):
         raise fault
 
     shell.succeed(f"{BOTH} -k 2")

@@ -4,9 +4,13 @@ import sys
 import pytest
 
 import bgmm
-from bgmm import options
+from bgmm import methods
 from bgmm.cli.arguments import FILE_OPTIONS, FIT_OPTIONS
 from bgmm.cli.wording import in_flags
+from bgmm.families.catalog import BUILT_IN
+from bgmm.selection.criteria import CRITERIA
+
+SPECIAL = {"custom", "covariates", "top_variable"}  # these flags name files, or have twins
 
 
 @pytest.mark.parametrize("command", [[], ["fit"], ["predict"]])
@@ -19,13 +23,15 @@ def test_help_has_examples_and_imports_nothing_heavy(command):
 
 
 def test_every_python_option_has_a_flag():
-    assert FIT_OPTIONS.keys() == bgmm.fit.__kwdefaults__.keys() - {"custom"}
+    assert FIT_OPTIONS.keys() == bgmm.fit.__kwdefaults__.keys() - SPECIAL
     assert bgmm.read_table.__kwdefaults__.keys() - FILE_OPTIONS.keys() == {"unique_ids"}
 
 
 def test_help_lists_every_choice(shell):
     words = shell.succeed("fit --help").replace(",", " ").split()
-    assert {*options.METHODS, *options.CRITERIA, *options.SHAPES, *options.STARTS} <= {*words}
+    assert {*methods.METHODS, *CRITERIA, *methods.COVARIANCES, *methods.STARTS, *BUILT_IN} <= {
+        *words
+    }
 
 
 @pytest.mark.parametrize(

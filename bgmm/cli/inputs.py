@@ -1,0 +1,155 @@
+"""From the files on the command line to tables, with a note of all that was left out."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from bgmm.cli.arguments import FILE_OPTIONS, MAIN_BLOCKS, Source, flag_for, for_file
+from bgmm.cli.wording import in_file_flags, listed
+from bgmm.data.alignment import matching, respelled
+from bgmm.io.tables import read_mixed_table, read_table
+
+
+@dataclass
+class InputFile:
+    """One file. Its table starts as the file is laid out, and ends with a row for each sample."""
+
+    name: str
+    family: str | None
+    path: str
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether its columns of text are data. The flags for all files then pass it by."""
+        return self.family not in MAIN_BLOCKS
+
+    def setting(self, arguments: Namespace, option: str) -> Any:
+        """Return the value of a flag for this file."""
+        return for_file(arguments, self.name, option, shared=not self.holds_text)
+
+    def flag(self, option: str) -> str:
+        """Return the flag that sets an option for this file alone."""
+        return flag_for(f"{self.name}_{option}")
+
+    def note(self, text: str) -> None:
+        """Record something for the summary."""
+        self.notes.append(f"{self.path}: {text}.")
+
+    def orient(self, cluster: str) -> None:
+        """Make the file's rows, or its columns, the rows of the table."""
+        self.table = self.table.T if cluster == "columns" else self.table
+        ids, n_features = self.table.index, self.table.shape[1]
+        self.note(f"took {len(ids)} {cluster} (first {ids[0]!r}) with {n_features} features")
+
+    def axis_of(self, ids: pd.Index) -> str:
+        """Return whether the file's "rows" or its "columns" have more of the samples' ids."""
+        in_rows, in_columns = (len(matching(self.path, axis, ids)) for axis in self.table.axes)
+        return "columns" if in_columns > in_rows else "rows"
+
+    def merge_duplicates(self, rule: str) -> None:
+        """Drop rows without an id, and merge rows or columns that share one by mean or first."""
+        if rule == "mean" and self.holds_text:
+            raise ValueError(f"{self.path} may hold text. Use {self.flag('duplicates')} first.")
+        if (blank := self.table.index == "").any():
+            self.note(f"dropped {blank.sum()} rows without an id")
+            self.table = self.table[~blank]
+        if self.table.empty:
+            raise ValueError(f"{self.path}: no row has an id. Name them with --id-column.")
+        merged = self._merged(self._merged(self.table, rule, "rows").T, rule, "columns").T
+        self.table = merged.infer_objects()
+
+    def _merged(self, table: pd.DataFrame, rule: str, kind: str) -> pd.DataFrame:
+        repeats = table.index.duplicated()
+        if not repeats.any():
+            return table
+        names = table.index[repeats].unique().tolist()
+        self.note(f"took the {rule} of the {kind} that repeat {listed(names)}")
+        return table[~repeats] if rule == "first" else table.groupby(level=0, sort=False).mean()
+
+
+def read_blocks(arguments: Namespace, sources: Iterable[Source]) -> list[InputFile]:
+    """Read the file of each block."""
+    files = [_read(InputFile(*source), arguments) for source in sources]
+    lengths = {len(file.table): file for file in files if _matched_by_position(file, arguments)}
+    if len(lengths) > 1:
+        raise ValueError(
+            f"the files have {' and '.join(map(str, lengths))} rows, and no ids to match them by. "
+            "Give all the same rows in the same order, or add ids."
+        )
+    return files
+
+
+def read_sample_table(arguments: Namespace, name: str, ids: pd.Index) -> InputFile | None:
+    """Read the covariates or the annotation table, if given, with a row for each sample."""
+    if not (path := getattr(arguments, name)):
+        return None
+    file = _read(InputFile(name, None, path), arguments)
+    if (file.setting(arguments, "cluster") or file.axis_of(ids)) == "columns":
+        file.table = file.table.T.apply(_numbers_if_all)
+    _check_ids(file, ids)
+    for column in file.setting(arguments, "categorical") or ():
+        if column not in file.table:
+            raise ValueError(f"{path} has no column {column!r}, only {listed(list(file.table))}.")
+        file.table[column] = file.table[column].map(_as_group, na_action="ignore").astype(object)
+    return file
+
+
+def sample_ids(files: Iterable[InputFile]) -> pd.Index:
+    """Return the ids of the rows of all the tables."""
+    ids = pd.Index([], dtype=object)
+    for file in files:
+        ids = ids.append(respelled(file.path, file.table.index, ids, [])).unique()
+    return ids
+
+
+def _read(file: InputFile, arguments: Namespace) -> InputFile:
+    given = {option: file.setting(arguments, option) for option in FILE_OPTIONS}
+    options = {option: value for option, value in given.items() if value is not None}
+    rule = options.pop("duplicates", None)
+    if options.pop("no_ids", False):
+        options["id_column"] = False
+    if columns := getattr(arguments, f"{file.name}_columns", None):
+        if not file.holds_text:
+            raise ValueError(f"{file.flag('columns')} is for tables that may hold text.")
+        options["columns"] = columns
+    try:
+        read: Any = read_mixed_table if file.holds_text else read_table
+        file.table = read(file.path, unique_ids=rule is None, **options)
+    except ValueError as error:
+        raise ValueError(in_file_flags(str(error), file.name, file.holds_text)) from error
+    if annotation := file.table.attrs.pop("set_aside", None):
+        file.note(f"set aside as annotation: {listed(annotation)}")
+    if rule:
+        file.merge_duplicates(rule)
+    return file
+
+
+def _matched_by_position(file: InputFile, arguments: Namespace) -> bool:
+    return (
+        bool(file.setting(arguments, "no_ids")) and file.setting(arguments, "cluster") != "columns"
+    )
+
+
+def _check_ids(file: InputFile, ids: pd.Index) -> None:
+    given = file.table.index
+    if matching(file.path, given, ids).empty:
+        raise ValueError(
+            f"{file.path} shares no id with the data (it has {given[0]!r}, the data {ids[0]!r}). "
+            f"Name its column of ids with {file.flag('id_column')}."
+        )
+    if given.name in ids:
+        raise ValueError(f"{file.path} starts with the sample {given.name!r}. Add a header.")
+
+
+def _numbers_if_all(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() else column
+
+
+def _as_group(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else value
