@@ -1,7 +1,6 @@
 """`bgmm.fit`: from tables to a result."""
 
 import dataclasses
-import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -19,20 +18,13 @@ from bgmm.methods import resolve
 from bgmm.model.mixture import Mixture
 from bgmm.result import FitResult
 from bgmm.selection import notes
-from bgmm.selection.choosing import choose, factor_blocks
-from bgmm.selection.guidance import guided
+from bgmm.selection.adjusting import cluster_with_covariates
+from bgmm.selection.clustering import Clustering, cluster, under
 from bgmm.selection.options import Options
-from bgmm.selection.outcome import Outcome
-from bgmm.selection.problem import Problem
-from bgmm.selection.publishing import assign_rows, best_model
-from bgmm.selection.sampling import Sampled
-from bgmm.selection.search import PATIENCE, Search
+from bgmm.selection.search import PATIENCE
 from bgmm.support import limits
 from bgmm.support.arrays import Array
-from bgmm.support.progress import progress_bar
 from bgmm.support.workers import Workers
-
-logger = logging.getLogger("bgmm")
 
 
 def fit(
@@ -57,6 +49,7 @@ def fit(
     max_iter: int | None = None,
     accelerate: bool | None = None,
     top_variable: int | None = None,
+    covariates: Any = None,
     sample_weight: Any = None,
     known_labels: Any = None,
     custom: Mapping[str, tuple[BlockFamily, Any]] | None = None,
@@ -120,6 +113,10 @@ def fit(
     top_variable : int, optional
         Model only this many columns of each Gaussian or Beta block: those with the highest
         variance times number of cells observed. Prediction does not need the others.
+    covariates : DataFrame or Series, optional
+        By row id: numbers such as age, and levels such as plate (text, booleans or a pandas
+        category). Their effects on every Gaussian and Beta block are shared by the clusters and
+        estimated with them. The parameters and diagnostics then describe the adjusted cells.
     sample_weight : array-like of shape (n,) or Series, optional
         Frequency weights.
     known_labels : array-like of shape (n,), Series or dict, optional
@@ -163,59 +160,69 @@ def fit(
         accelerate=accelerate,
         top_variable=top_variable,
     )
-    blocks, families = read_blocks(with_families(gaussian, beta, custom or {}))
-    dataset = assemble(blocks, families, sample_weight, known_labels)
-    if isinstance(init, Mixture) and not dataset.known_names and init.has_names:
-        dataset = dataclasses.replace(dataset, known_names=list(init.cluster_names))
-    _refuse_too_large(_under(dataset, options), options)
-    with Workers(n_jobs) as workers:
-        return _fit(dataset, options, workers, progress)
+    with limits.explaining_shortage(), Workers(n_jobs) as workers:
+        blocks, families = read_blocks(with_families(gaussian, beta, custom or {}))
+        dataset = assemble(blocks, families, sample_weight, known_labels)
+        if isinstance(init, Mixture) and not dataset.known_names and init.has_names:
+            dataset = dataclasses.replace(dataset, known_names=list(init.cluster_names))
+        _refuse_too_large(under(dataset, options), options)
+        return _fit(dataset, covariates, options, workers, progress)
 
 
-def _fit(dataset: Dataset, options: Options, workers: Workers, progress: bool | None) -> FitResult:
+def _fit(
+    dataset: Dataset, covariates: Any, options: Options, workers: Workers, progress: bool | None
+) -> FitResult:
     facts = profile(dataset.table, dataset.families, workers)
     checks.refuse_flaws(dataset, facts)
-    top = _top_columns(dataset, options, workers)
-    kept = informative_columns(facts)
+    kept, top = informative_columns(facts), _top_columns(dataset, options, workers)
     kept |= {name: np.intersect1d(kept[name], top[name]) for name in top}
-    sampled = _sample(_under(dataset, options), facts, kept, options)
-    fitted_options = guided(options, dataset, sampled.kept, facts.n)
-    dataset = _under(dataset, fitted_options)
-    search, outcome = _search(
-        sampled.problem(dataset.families, facts, fitted_options, workers), sampled, progress
-    )
-    model = best_model(search, dataset, sampled.kept)
-    labels, responsibilities = assign_rows(model, search.problem, dataset, sampled.kept)
-    unlisted = {n: np.delete(np.arange(dataset.table.widths[n]), top[n]) for n in top}
-    unlisted = sampled.kept | {n: np.r_[sampled.kept[n], unlisted[n]] for n in top}
-    left_out, remarks = notes.set_aside(dataset, facts, unlisted), notes.advice(model, sampled)
-    for warning in remarks:
+
+    def search_adjusted(adjusted: Dataset, columns: dict[str, Array]) -> Clustering:
+        anew = profile(adjusted.table, adjusted.families, workers)
+        return cluster(adjusted, anew, columns, options, workers, progress)
+
+    if covariates is None:
+        found = cluster(dataset, facts, kept, options, workers, progress)
+    else:
+        found = cluster_with_covariates(dataset, covariates, kept, search_adjusted, workers)
+    for warning in found.advice:
         warnings.warn(warning, stacklevel=3)
-    remarks += [
-        f"Kept the {len(positions):,} most variable of the {dataset.table.widths[name]:,} columns "
-        f"of {title(name)}."
-        for name, positions in top.items()
-    ]
-    remarks += notes.on_data(dataset, facts, left_out, model)
-    remarks += notes.on_search(search.problem.options, sampled, outcome)
-    options = dataclasses.replace(options, criterion=search.problem.options.criterion)
-    del search, sampled
-    dataset = dataclasses.replace(dataset, table=detached(dataset.table))
-    return FitResult(model, labels, responsibilities, left_out, remarks, dataset, options, outcome)
+    return _result(found, facts, top, options)
 
 
-def _under(dataset: Dataset, options: Options) -> Dataset:
-    """Give the fit's covariance to the blocks that have none of their own."""
-    families = {name: family.under(options.covariance) for name, family in dataset.families.items()}
-    return dataclasses.replace(dataset, families=families)
+def _result(
+    found: Clustering, facts: Profile, top: dict[str, Array], options: Options
+) -> FitResult:
+    model, dataset, remarks = found.model, found.dataset, list(found.advice)
+    unlisted = {name: schema.kept for name, schema in model.schemas.items()}
+    for name, positions in top.items():  # one note stands for all the columns that were cut
+        width = dataset.table.widths[name]
+        unlisted[name] = np.r_[unlisted[name], np.delete(np.arange(width), positions)]
+        remarks.append(
+            f"Kept the {len(positions):,} most variable of the {width:,} columns of {title(name)}."
+        )
+    left_out = notes.set_aside(dataset, facts, unlisted)
+    return FitResult(
+        model,
+        found.labels,
+        found.responsibilities,
+        left_out,
+        remarks + notes.on_data(dataset, facts, left_out, model) + found.notes,
+        dataclasses.replace(dataset, table=detached(dataset.table)),
+        dataclasses.replace(options, criterion=found.criterion),
+        found.outcome,
+    )
 
 
 def _refuse_too_large(dataset: Dataset, options: Options) -> None:
     table, tried = dataset.table, options.n_components or (1, 1 + PATIENCE)  # the least of a search
-    most = min(max(tried), table.n_rows)
-    limits.require_model(sum(table.widths.values()), most)
+    most, widths = min(max(tried), table.n_rows), dict(table.widths)
     for name, family in dataset.families.items():
-        family.require_memory(table.widths[name], most)
+        if family.is_continuous and options.top_variable:
+            widths[name] = min(widths[name], options.top_variable)
+    limits.require_model(sum(widths.values()), most)
+    for name, family in dataset.families.items():
+        family.require_memory(widths[name], most)
     if not table.is_lazy:
         limits.require_answers(table.n_rows, min(tried) + 1)
 
@@ -227,30 +234,3 @@ def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[s
         n for n, family in dataset.families.items() if family.is_continuous and widths[n] > count
     ]
     return most_variable_in(dataset.table, names, int(count), workers) if names else {}
-
-
-def _sample(dataset: Dataset, facts: Profile, kept: dict[str, Array], options: Options) -> Sampled:
-    """Set copied columns aside, and choose the rows on which to search."""
-    start = options.init
-    sampled = Sampled.of(dataset.table, kept, skip_empty=facts.n_empty > 0)
-    names = list(
-        factor_blocks({n: own for n, own in dataset.families.items() if len(kept[n])}, options)
-    )
-    if isinstance(start, Mixture):  # copies are set aside if they were then
-        names = [name for name in names if len(start.columns.get(name, ())) < len(kept[name])]
-    return sampled.without_copies(names)
-
-
-def _search(problem: Problem, sampled: Sampled, progress: bool | None) -> tuple[Search, Outcome]:
-    with progress_bar(progress, desc="Fitting", unit=" rounds") as bar:
-
-        def report(n_clusters: int) -> None:
-            logger.info("finished a round of runs with K = %d", n_clusters)
-            bar.set_postfix_str(f"K = {n_clusters}", refresh=False)
-            bar.update()
-
-        search, outcome = choose(dataclasses.replace(problem, on_run=report), sampled)
-    search.problem.release()
-    if outcome.winner.is_rejected:
-        raise ValueError(notes.why_all_rejected(problem.options, outcome))
-    return search, outcome

@@ -124,7 +124,7 @@ top_variable, random_state, n_jobs, progress
         return self.fit(X, y, **per_row).labels_
 
     def predict(self, X: Any) -> Array:
-        """Return each row's likeliest cluster (n,), or -1 for noise."""
+        """Return each row's likeliest cluster (n,), or -1 for noise and for a row far from all."""
         return self._ask("predict", X)
 
     def predict_proba(self, X: Any) -> Array:

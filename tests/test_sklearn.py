@@ -45,7 +45,7 @@ def test_weights_equal_repeats_from_the_same_start():
 
 
 def test_it_takes_every_option_of_fit_that_is_not_data():
-    data = {"sample_weight", "known_labels", "custom"}
+    data = {"sample_weight", "known_labels", "covariates", "custom"}
     expected = bgmm.fit.__kwdefaults__.keys() - data | {"beta_columns"}
     assert BetaGaussianMixture().get_params().keys() == expected
 

@@ -89,13 +89,14 @@ def assemble(
         known, names = encode_labels("known_labels", known_labels, ids, n_rows, notes)
     values = {block.name: block.values for block in aligned}
     kept = {block.name: block.kept for block in aligned if block.kept is not None}
-    table = _table(Chunk(values, weights, known if names else None, kept=kept or None))
+    table = table_of(Chunk(values, weights, known if names else None, kept=kept or None))
     columns = {block.name: block.columns for block in blocks}
     sizes = {block.name: len(block.values) for block in blocks}
     return Dataset(table, families, ids, columns, sizes, names, notes)
 
 
-def _table(whole: Chunk) -> Table:
+def table_of(whole: Chunk) -> Table:
+    """Return the kind of table that holds these blocks."""
     if not any(map(is_lazy, whole.blocks.values())):
         return Table(whole)
     from bgmm.data.distributed.table import DaskTable

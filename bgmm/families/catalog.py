@@ -14,6 +14,7 @@ BUILT_IN: dict[str, Callable[..., BlockFamily]] = {
     family.kind: family for family in (Gaussian, Beta, Categorical)
 }
 MAIN_BLOCKS = ("gaussian", "beta")
+_RESERVED = (*MAIN_BLOCKS, "weights", "covariates", "allow_absent", "rescale")  # other arguments
 
 
 def block_label(name: str) -> str:
@@ -31,7 +32,7 @@ def with_families(
 ) -> dict[str, tuple[BlockFamily, Any]]:
     """Return every table that was given, with its family, by the block's name."""
     for name, pair in custom.items():
-        if name in (*MAIN_BLOCKS, "weights") or not str(name).isidentifier():
+        if name in _RESERVED or not str(name).isidentifier():
             raise ValueError(f"{name!r} cannot name a custom block; choose another plain word")
         if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], BlockFamily)):
             raise TypeError(

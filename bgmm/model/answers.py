@@ -27,6 +27,19 @@ class Answer(NamedTuple):
         return pd.DataFrame(values, ids, names, copy=False)
 
 
-LABELS = Answer("cluster", lambda posterior, names: names[posterior[:, :-1].argmax(axis=1)])
-RESPONSIBILITIES = Answer(None, lambda posterior, _: posterior[:, :-1])
-LOG_DENSITY = Answer("log_density", lambda posterior, _: posterior[:, -1])
+# Named functions, since a lazy result holds them and pickle refuses a lambda.
+def _labels(posterior: Array, names: Array) -> Array:
+    return names[posterior[:, :-1].argmax(axis=1)]
+
+
+def _responsibilities(posterior: Array, names: Array) -> Array:
+    return posterior[:, :-1]
+
+
+def _log_density(posterior: Array, names: Array) -> Array:
+    return posterior[:, -1]
+
+
+LABELS = Answer("cluster", _labels)
+RESPONSIBILITIES = Answer(None, _responsibilities)
+LOG_DENSITY = Answer("log_density", _log_density)

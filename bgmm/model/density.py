@@ -13,12 +13,15 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.packing import pack
 from bgmm.em.term import View
 from bgmm.families.catalog import title
+from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.factor.family import FACTORS, Factor, Students
 from bgmm.families.factor.space import FactorSpace
 from bgmm.families.parameters import take_clusters
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.structure import Structure
 from bgmm.kernels.simd import LANES
+from bgmm.model.cohort import Cohort
+from bgmm.model.covariates import Covariates
 from bgmm.model.joint import Joint
 from bgmm.model.schema import Schema
 from bgmm.support.arrays import Array, Flags
@@ -51,6 +54,8 @@ class Density:
     families: dict[str, BlockFamily]
     background: dict[str, Any] | None = None
     factors: Factors | None = None
+    covariates: Covariates | None = None
+    cohort: Cohort | None = None
 
     @property
     def n_components(self) -> int:
@@ -71,6 +76,12 @@ class Density:
     def columns(self) -> dict[str, pd.Index]:
         """Each block's modelled columns, in the order of its parameters."""
         return {name: schema.modelled for name, schema in self.schemas.items()}
+
+    @property
+    def continuous_families(self) -> dict[str, ContinuousFamily]:
+        """The families of the continuous blocks that have modelled columns."""
+        modelled = ((name, self.families[name]) for name in self.parameters)
+        return {name: family for name, family in modelled if isinstance(family, ContinuousFamily)}
 
     @property
     def component_names(self) -> pd.Index:
@@ -103,13 +114,17 @@ class Density:
             self, noise_weight=0.0, background=None, structure=self.structure._replace(noise=False)
         )
 
+    def check(self, chunk: Chunk) -> None:
+        """Refuse a cell that is outside its family's bounds."""
+        for name in (name for name in chunk.blocks if chunk.width(name)):
+            if flaw := first_flaw(self.families[name], chunk.cells(name), chunk.offset):
+                raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
+
     def with_scores(self, chunk: Chunk) -> Chunk:
         """Check some rows and, under the factor model, add their block of scores."""
         if FACTORS in chunk.blocks:
             return chunk
-        for name in (name for name in chunk.blocks if chunk.width(name)):
-            if flaw := first_flaw(self.families[name], chunk.cells(name), chunk.offset):
-                raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
+        self.check(chunk)
         if self.factors is None:
             return chunk
         scaled = self.factors.space.scale(chunk)

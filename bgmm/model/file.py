@@ -20,6 +20,8 @@ from bgmm.families.protocol import BlockFamily
 from bgmm.families.stored import ROUNDING, Entries, WrongFamily
 from bgmm.io.output import atomic_path
 from bgmm.model import header as headers
+from bgmm.model.cohort import Cohort
+from bgmm.model.covariates import Covariates
 from bgmm.model.density import Density, Factors
 from bgmm.support.arrays import Array
 
@@ -38,6 +40,8 @@ def write(mixture: Density, path: str | PathLike[str]) -> None:
         groups["factors"] = mixture.factors.space.to_arrays() | stored_arrays(
             mixture.factors.clusters
         )
+    for group, part in (("covariates", mixture.covariates), ("cohort", mixture.cohort)):
+        groups[group] = part.to_arrays() if part else {}
     entries: dict[str, Any] = {
         "header": np.frombuffer(text.encode(), np.uint8),
         "weights": np.asarray(mixture.weights, float),
@@ -122,7 +126,13 @@ def _rebuild(
     total = weights.sum() + noise_weight * structure.noise
     entries.require("weights", abs(total - 1) < ROUNDING, "shares that add up to 1")
     joined = {name: families[name] for name in header.get("factor_blocks", ())}
+    continuous = {name: width for name, width in widths.items() if families[name].is_continuous}
+    levels, cohort = headers.covariate_levels(header), entries.under("cohort")
     return {
+        "covariates": Covariates.from_arrays(entries.under("covariates"), levels, continuous)
+        if levels
+        else None,
+        "cohort": Cohort.from_arrays(cohort, continuous) if cohort.names else None,
         "weights": weights,
         "noise_weight": noise_weight,
         "parameters": blocks("clusters", len(names)),

@@ -29,6 +29,10 @@ def describe(mixture: Density) -> dict[str, Any]:
             for name, schema in mixture.schemas.items()
         ],
         "factor_blocks": list(mixture.factors.space.families) if mixture.factors else [],
+        "covariates": [
+            {"name": _encode(name), "levels": list(levels)}
+            for name, levels, _ in (mixture.covariates.variables if mixture.covariates else ())
+        ],
     }
 
 
@@ -49,6 +53,16 @@ def cluster_names(header: dict[str, Any]) -> tuple[Any, ...]:
 def schemas(header: dict[str, Any]) -> dict[str, Schema]:
     """Return a header's checked columns, by block."""
     return {block["name"]: _schema(block) for block in header["blocks"]}
+
+
+def covariate_levels(header: dict[str, Any]) -> dict[Any, tuple[str, ...]]:
+    """Return each covariate's checked levels; a numeric one has none."""
+    return {
+        _decode(entry["name"]): tuple(
+            _distinct_names("levels", entry["levels"]) if entry["levels"] else ()
+        )
+        for entry in header.get("covariates", ())
+    }
 
 
 def _describe_block(name: str, schema: Schema, family: BlockFamily) -> dict[str, Any]:

@@ -43,6 +43,12 @@ class Mixture(Density):
         Each block's family.
     factors : Factors or None
         The factor model's space, and each cluster's mean and scatter in it.
+    covariates : Covariates or None
+        Their `names`, `terms` and `effects`. The parameters, and `sample`, are then those of a row
+        with average covariates.
+    cohort : Cohort or None
+        Summaries of the fitted rows, against which new ones are judged. Without them, as in a model
+        from `from_parameters`, no row counts as far.
     """
 
     @classmethod
@@ -87,13 +93,32 @@ class Mixture(Density):
         }
         return cls(shares, 0.0, parameters, tuple(range(len(shares))), structure, schemas, families)
 
-    def predict(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
-        """Return each row's likeliest cluster, or -1 for noise.
+    def predict(
+        self,
+        gaussian: Any = None,
+        beta: Any = None,
+        *,
+        covariates: Any = None,
+        allow_absent: bool = False,
+        rescale: bool = False,
+        **custom: Any,
+    ) -> Any:
+        """Return each row's likeliest cluster, or -1 for noise and for a row far from every cluster.
+
+        A cohort that is off as a whole, as z-scored or unlogged values are, gets -1 throughout and a
+        warning that names the cure.
 
         Parameters
         ----------
         gaussian, beta : DataFrame, Series, AnnData or array of shape (n, p), optional
             Named columns are matched by name. Missing cells and blocks are marginalised.
+        covariates : DataFrame or Series, optional
+            By row id. Needed if the model was fitted with them; other columns are ignored.
+        allow_absent : bool
+            Whether named columns that a table lacks count as missing.
+        rescale : bool
+            Whether to move each continuous column to the location and spread of the fitted one.
+            That is right only for a cohort of similar make-up.
         **custom
             Further blocks, by name.
 
@@ -102,19 +127,47 @@ class Mixture(Density):
         Series or ndarray of shape (n,)
             By row id if the input has ids.
         """
-        return self._evaluate(answers.LABELS, gaussian=gaussian, beta=beta, **custom)
+        tables = {"gaussian": gaussian, "beta": beta, **custom}
+        return self._answer(answers.LABELS, tables, covariates, allow_absent, rescale)
 
-    def predict_proba(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
-        """Return the responsibilities, (n, K) or with the noise last (n, K + 1). See `predict`."""
-        return self._evaluate(answers.RESPONSIBILITIES, gaussian=gaussian, beta=beta, **custom)
+    def predict_proba(
+        self,
+        gaussian: Any = None,
+        beta: Any = None,
+        *,
+        covariates: Any = None,
+        allow_absent: bool = False,
+        rescale: bool = False,
+        **custom: Any,
+    ) -> Any:
+        """Return the responsibilities, (n, K) or with the noise last (n, K + 1). See `predict`.
 
-    def score_samples(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> Any:
-        """Return each row's log-density (n,), in the data's own units. See `predict`."""
-        return self._evaluate(answers.LOG_DENSITY, gaussian=gaussian, beta=beta, **custom)
+        They compare the components with each other, even for a row that is far from all. A cohort
+        that is off as a whole raises a ValueError.
+        """
+        tables = {"gaussian": gaussian, "beta": beta, **custom}
+        return self._answer(answers.RESPONSIBILITIES, tables, covariates, allow_absent, rescale)
 
-    def score(self, gaussian: Any = None, beta: Any = None, **custom: Any) -> float:
-        """Return the mean log-density of the rows. See `predict`."""
-        return float(computed(self.score_samples(gaussian, beta, **custom).mean()))
+    def score_samples(
+        self,
+        gaussian: Any = None,
+        beta: Any = None,
+        *,
+        covariates: Any = None,
+        allow_absent: bool = False,
+        rescale: bool = False,
+        **custom: Any,
+    ) -> Any:
+        """Return each row's log-density (n,), in the data's own units. See `predict`.
+
+        With `rescale` it is that of the rescaled row, and so compares with the fitted rows'.
+        """
+        tables = {"gaussian": gaussian, "beta": beta, **custom}
+        return self._answer(answers.LOG_DENSITY, tables, covariates, allow_absent, rescale)
+
+    def score(self, gaussian: Any = None, beta: Any = None, **others: Any) -> float:
+        """Return the mean log-density of the rows. It takes all that `predict` does."""
+        return float(computed(self.score_samples(gaussian, beta, **others).mean()))
 
     def sample(self, n: int, random_state: Any = 0) -> tuple[Any, Any, Any]:
         """Draw rows.
@@ -151,8 +204,22 @@ class Mixture(Density):
         blocks = ", ".join(f"{len(own)} {name} columns" for name, own in self.columns.items())
         return f"Mixture({self.n_components} clusters; {blocks}; {self.structure.describe()})"
 
-    def _evaluate(self, answer: answers.Answer, **data: Any) -> Any:
-        return prediction.evaluate(self, prediction.read_new_data(self, data), [answer])[0]
+    def _answer(
+        self,
+        answer: answers.Answer,
+        tables: dict[str, Any],
+        covariates: Any,
+        allow_absent: bool,
+        rescale: bool,
+    ) -> Any:
+        return prediction.predict(
+            self,
+            tables,
+            [answer],
+            covariates=covariates,
+            allow_absent=allow_absent,
+            rescale=rescale,
+        )[0]
 
     def draw(self, codes: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Draw each block's cells (n, p), as numbers, from components given by position (n,)."""

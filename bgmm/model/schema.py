@@ -30,27 +30,34 @@ class Schema(NamedTuple):
         """The columns that the parameters describe."""
         return self.columns[self.kept]
 
-    def match(self, block: Block) -> Block:
+    def match(self, block: Block, allow_absent: bool = False) -> Block:
         """Return a new block that reads as its modelled columns, in the model's order."""
         positions = (
-            self._by_name(block)
+            self._by_name(block, allow_absent)
             if self.named and block.columns is not None
             else self._by_position(block)
         )
+        if (positions < 0).any():  # all those read the last column, which is now empty
+            empty = np.full((len(block.values), 1), np.nan, "f4")
+            values = np.concatenate([block.values, empty], axis=1)
+            return block._replace(values=values, kept=positions, columns=self.modelled)
         if np.array_equal(positions, np.arange(block.values.shape[1])):
             return block
         columns = self.modelled if block.columns is None else block.columns[positions]
         return block._replace(kept=positions, columns=columns)  # a copy might not fit in memory
 
-    def _by_name(self, block: Block) -> Array:
+    def _by_name(self, block: Block, allow_absent: bool) -> Array:
         columns: pd.Index = block.columns
         positions = columns.get_indexer(self.modelled)
-        if len(absent := np.flatnonzero(positions < 0)):
+        absent = np.flatnonzero(positions < 0)
+        if len(absent) and (not allow_absent or len(absent) == len(positions)):
             transposed = block.ids is not None and self.modelled.isin(block.ids).any()
             cure = (
                 "They are among its rows, so pass table.T (on the command line, --cluster columns)"
                 if transposed
-                else "Add them, filled with NaN if they were not measured"
+                else "Name the columns as in the fit, or leave the block out"
+                if len(absent) == len(positions)
+                else "Add them, filled with NaN if they were not measured, or pass allow_absent=True"
             )
             raise ValueError(
                 f"{block.title} lacks {len(absent)} of the model's {len(positions)} columns, "

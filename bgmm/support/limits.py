@@ -10,6 +10,10 @@ from pathlib import Path
 
 ALWAYS_FITS = 2**28  # bytes; smaller requests are not worth asking the system about
 _TABLES_IN_A_FIT = 12  # arrays of clusters x statistics that one run holds at its peak
+_SMALLER_FIT = (
+    "Keep the most variable columns with top_variable=, pass the data as a memory map or a Dask "
+    "array, or run this process on a larger machine"
+)
 
 
 class TooLargeError(ValueError):
@@ -50,6 +54,15 @@ def require_rows(n_rows: int, width: int) -> None:
         f"working on {n_rows:,} rows of {width:,} columns at once",
         "Keep only the most variable columns, or run this process on a larger machine",
     )
+
+
+@contextlib.contextmanager
+def explaining_shortage() -> Iterator[None]:
+    """Turn a failed allocation that no estimate foresaw into a `TooLargeError`."""
+    try:
+        yield
+    except MemoryError as error:
+        raise TooLargeError(f"this process ran out of memory. {_SMALLER_FIT}") from error
 
 
 def in_words(n_bytes: float) -> str:

@@ -4,9 +4,9 @@ import pytest
 import scipy.sparse
 
 import bgmm
-from bgmm.support import limits
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
+from bgmm.support import limits
 
 
 @pytest.fixture(autouse=True)

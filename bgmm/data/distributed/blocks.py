@@ -1,5 +1,6 @@
 """A Dask array or DataFrame as a `Block`: a lazy matrix whose number of rows is known."""
 
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -32,6 +33,15 @@ def reordered(values: da.Array, positions: Array) -> da.Array:
     """Return the rows at some positions, with missing cells where a position is -1."""
     blank = np.full((1, values.shape[1]), np.nan, np.result_type(values.dtype, "f4"))
     return da.concatenate([values, blank])[positions]
+
+
+def mapped_by_rows(
+    function: Callable[[Array, Array], Array], values: da.Array, per_row: Array
+) -> da.Array:
+    """Return `function(cells, their rows of per_row)`, as doubles in the shape of the values."""
+    values = values.rechunk({1: -1}, method="tasks")
+    beside = da.from_array(per_row, (values.chunks[0], -1), name=False)
+    return da.map_blocks(function, values, beside, chunks=values.chunks, meta=np.empty((0, 0)))
 
 
 def _matrix(name: str, values: da.Array) -> da.Array:

@@ -24,7 +24,9 @@ def split(frame, *cuts):
 
 
 def test_equal_ids_are_matched_without_being_fetched(frames, assert_same, monkeypatch):
-    monkeypatch.setattr("bgmm.data.distributed.ids.LazyIds.compute", lambda _: pytest.fail("fetched"))
+    monkeypatch.setattr(
+        "bgmm.data.distributed.ids.LazyIds.compute", lambda _: pytest.fail("fetched")
+    )
     found = bgmm.fit(split(frames[0], 0, 900, 900, 901), split(frames[1], 2000), **FEW)
     assert_same(found, bgmm.fit(*frames, **FEW))
     assert found.labels.index.name == "cell"

@@ -1,0 +1,157 @@
+"""Covariates as users give them, turned into a centred design matrix."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bgmm.data.alignment import per_row
+from bgmm.data.blocks import computed, label
+from bgmm.data.dataset import Dataset
+from bgmm.support.arrays import Array
+from bgmm.support.phrases import first_few
+
+_MAX_LEVELS = 500
+
+
+class Covariate(NamedTuple):
+    """One covariate's columns in the design: its value, or an indicator for each level.
+
+    Attributes
+    ----------
+    name : hashable
+    levels : tuple of str
+        Empty for a numeric covariate.
+    means : ndarray of shape (1,) or (levels,)
+        Of those columns in the fitted rows. They are taken off, so an average row is not adjusted.
+    """
+
+    name: Any
+    levels: tuple[str, ...]
+    means: Array
+
+    def describe(self) -> str:
+        """Return the name, and how the values were read."""
+        return f"{self.name} ({f'{len(self.levels)} levels' if self.levels else 'numeric'})"
+
+
+def read_design(table: Any, dataset: Dataset) -> tuple[tuple[Covariate, ...], Array]:
+    """Return the covariates of a fit's rows, and their design (n, d)."""
+    columns = _columns(table)
+    if not columns:
+        raise ValueError("covariates has no column; leave it out")
+    values = _by_row(columns, dataset)
+    covariates = tuple(_covariate(name, columns[name], values[name], dataset) for name in columns)
+    return covariates, _design(covariates, values, dataset, allow_new=False)
+
+
+def new_design(
+    covariates: tuple[Covariate, ...], table: Any, dataset: Dataset, allow_new: bool
+) -> Array:
+    """Return the design (n, d) of new rows. A new level, if allowed, has the average effect."""
+    names = [covariate.name for covariate in covariates]
+    columns = {} if table is None else _columns(table)
+    if len(columns) == len(names) and list(columns) == list(range(len(names))):  # it has no names
+        columns = (
+            columns
+            if set(names) == set(columns)
+            else dict(zip(names, columns.values(), strict=True))
+        )
+    if absent := [name for name in names if name not in columns]:
+        raise ValueError(
+            f"the model was fitted with covariates, and the new rows lack {first_few(absent)}. "
+            "Pass a table of them by row id as covariates= (on the command line, --covariates)"
+        )
+    values = _by_row({name: columns[name] for name in names}, dataset)
+    return _design(covariates, values, dataset, allow_new)
+
+
+def _columns(table: Any) -> dict[Any, Any]:
+    """Return each covariate by name: as a Series if it has ids, and otherwise as an array."""
+    table = computed(table)
+    if isinstance(table, str) or not (np.iterable(table) and np.ndim(table) <= 2):
+        raise TypeError(
+            f"covariates must be a DataFrame or Series by row id, such as annotations[['plate']], "
+            f"not a {type(table).__name__}"
+        )
+    if isinstance(table, Mapping):
+        return dict(table)
+    frame = pd.DataFrame(table)
+    if not frame.columns.is_unique:
+        raise ValueError("covariates has two columns of one name; keep one")
+    if isinstance(table, pd.DataFrame | pd.Series | pd.Categorical):
+        return {n: c.array if isinstance(table, pd.Categorical) else c for n, c in frame.items()}
+    return {name: column.to_numpy() for name, column in frame.items()}
+
+
+def _by_row(columns: Mapping[Any, Any], dataset: Dataset) -> dict[Any, pd.Series]:
+    rows, notes, found = (dataset.ids, dataset.table.n_rows), list[str](), {}
+    for name, column in columns.items():
+        found[name] = values = pd.Series(per_row("covariates", column, *rows, notes))
+        if len(missing := np.flatnonzero(values.isna())):
+            raise ValueError(
+                f"the covariate {name!r} is missing for {len(missing):,} of {rows[1]:,} rows, such "
+                f"as {label(dataset.ids, missing[0])}. Leave those rows out, or fill it in: with a "
+                "level such as 'unknown', or with the median"
+            )
+    dataset.notes.extend(dict.fromkeys(notes))
+    return found
+
+
+def _covariate(name: Any, given: Any, values: pd.Series, dataset: Dataset) -> Covariate:
+    weights = dataset.table.weights
+    is_category = isinstance(getattr(given, "dtype", None), pd.CategoricalDtype)
+    if not is_category and values.infer_objects().dtype.kind in "iuf":
+        numbers = _numbers(name, values, dataset)
+        return Covariate(name, (), np.average(numbers, axis=0, weights=weights))
+    codes, levels = pd.factorize(_as_text(values), sort=True)
+    if len(levels) > min(max(len(values) / 2, 2), _MAX_LEVELS):
+        raise ValueError(
+            f"the covariate {name!r} has {len(levels):,} levels in {len(values):,} rows, such as "
+            f"{first_few(list(levels), 3)}, which is too many to estimate. Drop a column of ids; "
+            "turn measurements and dates into numbers"
+        )
+    counts = np.bincount(codes, weights)
+    return Covariate(name, tuple(levels), counts / counts.sum())
+
+
+def _design(
+    covariates: tuple[Covariate, ...],
+    values: Mapping[Any, pd.Series],
+    dataset: Dataset,
+    allow_new: bool,
+) -> Array:
+    parts = []
+    for name, levels, means in covariates:
+        if not levels:
+            parts.append(_numbers(name, values[name], dataset) - means)
+            continue
+        texts = _as_text(values[name])
+        codes = pd.Index(levels).get_indexer(texts)
+        if len(new := np.flatnonzero(codes < 0)) and not allow_new:
+            raise ValueError(
+                f"the covariate {name!r} is {texts[new[0]]!r} for row {label(dataset.ids, new[0])}, "
+                f"and the model knows the effects of {first_few(levels)} only. Predict each new "
+                "batch by itself with rescale=True (on the command line, --rescale), or fit all "
+                "rows together"
+            )
+        parts.append(np.vstack([np.eye(len(levels)) - means, 0 * means])[codes])
+    return np.hstack(parts)
+
+
+def _numbers(name: Any, values: pd.Series, dataset: Dataset) -> Array:
+    numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        raise ValueError(
+            f"the covariate {name!r} is {values[bad[0]]} for row {label(dataset.ids, bad[0])}; "
+            "give a finite number"
+        )
+    return numbers[:, None]
+
+
+def _as_text(values: pd.Series) -> Array:
+    """Spell levels so that 2, 2.0 and "2" are one, as they are once written to a file."""
+    codes, found = pd.factorize(values)
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in found.tolist()]
+    return np.array(texts, object)[codes]

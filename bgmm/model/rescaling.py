@@ -1,0 +1,73 @@
+"""Moving each column of a new cohort to the location and spread of the fitted one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.scales import Scale
+from bgmm.families.stored import Entries
+from bgmm.support.arrays import Array
+
+_SLAB_CELLS = 2**16
+_BELOW = 3.0  # deviations under the mean: where a raw 0 goes on a logged scale without a floor
+
+
+class Margins(NamedTuple):
+    """The means and deviations (p,) of a block's columns on their scale, apart from its ends."""
+
+    scale: Scale
+    means: Array
+    deviations: Array
+
+    @classmethod
+    def of(cls, family: ContinuousFamily, cells: Array, weights: Array) -> "Margins":
+        """Measure cells (n, p) whose rows have weights (n,)."""
+        scale, step = Scale.of(family, cells), max(64, _SLAB_CELLS // len(cells))
+        slabs = (slice(first, first + step) for first in range(0, cells.shape[1], step))
+        lines = (scale.take(at).to_line(np.asarray(cells[:, at], float)) for at in slabs)
+        return cls(scale, *np.hstack([_moments(values, weights) for values in lines]))
+
+    @classmethod
+    def from_arrays(cls, entries: Entries, width: int) -> "Margins":
+        """Return checked margins from a model file."""
+        moments = (entries.finite(name, width) for name in cls._fields[1:])
+        return cls(Scale.from_arrays(entries, width), *moments)
+
+    def to_arrays(self) -> dict[str, Array]:
+        """Return the arrays by their names in a model file."""
+        return self.scale._asdict() | {"means": self.means, "deviations": self.deviations}
+
+    def with_effects(self, design: Array, coefficients: Array) -> "Margins":
+        """Return the margins of rows that still carry the effects (d, p) of a design (n, d)."""
+        covariance = np.atleast_2d(np.cov(design.T, ddof=0))
+        added = np.einsum("dp,dp->p", covariance @ coefficients, coefficients).clip(0)
+        means = self.means + design.mean(axis=0) @ coefficients
+        return Margins(self.scale, means, np.sqrt(self.deviations**2 + added))
+
+
+def rescaled(cells: Array, source: Margins, target: Margins) -> Array:
+    """Give cells (n, p) the target's margins. A column that does not vary becomes missing."""
+    slopes = target.deviations / np.where(source.deviations > 0, source.deviations, np.nan)
+    values = source.scale.to_line(cells)
+    with np.errstate(invalid="ignore"):
+        moved = np.where(np.isinf(values), values, target.means + slopes * (values - source.means))
+    moved = target.scale.from_line(moved)
+    floors = target.scale.floors
+    is_lowest = np.isneginf(moved) | ((cells == source.scale.floors) & ~np.isnan(floors))
+    lowest = np.where(np.isnan(floors), target.means - _BELOW * target.deviations, floors)
+    return np.where(is_lowest, lowest, moved)
+
+
+def _moments(values: Array, weights: Array) -> Array:
+    """Return the means and deviations (2, p) of the finite values (n, p)."""
+    totals, absent = weights.sum(), None
+    if not np.isfinite(values).all():
+        absent = ~np.isfinite(values)
+        values, totals = np.where(absent, 0.0, values), np.maximum(weights @ ~absent, 1e-300)
+    means = weights @ values / totals
+    centred = values - means
+    if absent is not None:
+        centred[absent] = 0.0
+    deviations = np.sqrt(weights @ np.square(centred, out=centred) / totals)
+    return np.array([means, np.where(deviations > 1e-14 * np.abs(means), deviations, 0.0)])

@@ -1,0 +1,243 @@
+"""A fit with covariates: search on adjusted cells, regress given the clusters, and repeat."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bgmm.data.blocks import is_lazy, matrix
+from bgmm.data.dataset import Dataset, table_of
+from bgmm.data.design import Covariate, read_design
+from bgmm.data.table import Table
+from bgmm.em.chunk import Chunk
+from bgmm.families.continuous import ContinuousFamily
+from bgmm.model.covariates import Covariates, Effects
+from bgmm.selection.clustering import Clustering
+from bgmm.selection.criteria import cost_per_parameter
+from bgmm.selection.outcome import Candidate
+from bgmm.selection.regression import Regression
+from bgmm.selection.sampling import Sampled
+from bgmm.starts.regressions import partition_with_covariates
+from bgmm.support import limits
+from bgmm.support.arrays import Array
+from bgmm.support.eigen import leading_axes
+from bgmm.support.phrases import listed
+from bgmm.support.workers import Workers
+
+_MAX_ROUNDS = 6
+_SETTLED = 0.01  # the largest change of a column's effects, in its deviations
+_START_AXES, _START_ROWS, _ROWS_PER_AXIS = 8, 2000, 10
+_PER_LEVEL = 200  # rows that the regression is sure to have of a rare level
+_CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
+_EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
+_SLAB_CELLS = 2**18
+
+Kept = dict[str, Array]
+
+
+def cluster_with_covariates(
+    dataset: Dataset,
+    covariates: Any,
+    kept: Kept,
+    cluster: Callable[[Dataset, Kept], Clustering],
+    workers: Workers,
+) -> Clustering:
+    """Estimate the clusters with the covariates' effects. The answer holds the adjusted data."""
+    variables, design = read_design(covariates, dataset)
+    positions = _positions(dataset.table, kept, design)
+    rows = dataset.table.gather(positions)._replace(kept=kept)
+    regression = Regression(_continuous(dataset, kept), rows, design[positions])
+    _refuse_unusable(variables, regression)
+    shares, searched = _start(regression, kept)
+    slopes = regression.slopes(shares)
+    for _ in range(_MAX_ROUNDS):
+        effects = regression.effects(slopes)
+        found = cluster(_adjusted(dataset, effects, kept, design), searched)
+        shares = _responsibilities(found, positions)
+        used, slopes = slopes, regression.slopes(shares)
+        if is_settled := np.linalg.norm(slopes - used, axis=0).max() < _SETTLED:
+            break
+    found = _with_effects(found, Covariates(variables, effects), kept)
+    found = _in_data_units(found, dataset.table, design, regression.basis.shape[1], workers)
+    return found._replace(
+        advice=found.advice + _confounded(variables, design[positions], shares),
+        notes=[_describe(variables, regression, used, is_settled), *found.notes],
+    )
+
+
+def _continuous(dataset: Dataset, kept: Kept) -> dict[str, ContinuousFamily]:
+    families = {
+        name: family
+        for name, family in dataset.families.items()
+        if isinstance(family, ContinuousFamily) and len(kept[name])
+    }
+    if not families:
+        raise ValueError("covariates act on Gaussian and Beta blocks, and there is none to model")
+    return families
+
+
+def _positions(table: Table, kept: Kept, design: Array) -> Array:
+    """Choose the rows of the regression: those of the search, and some of every level."""
+    rare = [np.flatnonzero(column == column.max())[:_PER_LEVEL] for column in design.T]
+    positions = np.unique(np.concatenate([Sampled.of(table, kept, False).positions, *rare]))
+    return positions if table.weights is None else positions[table.weights[positions] > 0]
+
+
+def _refuse_unusable(variables: tuple[Covariate, ...], regression: Regression) -> None:
+    (n_rows, rank), names = regression.basis.shape, listed(v.describe() for v in variables)
+    if not rank:
+        raise ValueError(f"no covariate varies among the rows: {names}. Leave covariates out")
+    if rank > n_rows / 2:
+        raise ValueError(
+            f"the covariates {names} have {rank} effects on each column, too many to estimate "
+            f"from {n_rows} rows. Keep the few that matter"
+        )
+
+
+def _start(regression: Regression, kept: Kept) -> tuple[Array, Kept]:
+    """Return first responsibilities (n, K), and the columns that are more than their effects."""
+    n_rows = len(regression.basis)
+    residuals = regression.residuals(regression.slopes(np.ones((n_rows, 1))))
+    variances = residuals.var(axis=0)
+    is_used = (variances > _EXPLAINED) | np.isnan(regression.values).any(axis=0)
+    if not is_used.any():
+        raise ValueError(
+            "the covariates explain every column exactly; leave out those that are data"
+        )
+    parts = regression.by_block(is_used)
+    units = np.concatenate([np.full(len(part), len(part) ** -0.5) for part in parts.values()])
+    units *= is_used / np.sqrt(np.maximum(variances, 0.01))
+    residuals *= units
+    count = np.clip(n_rows // _ROWS_PER_AXIS, 2, _START_AXES)
+    axes = leading_axes(residuals.T, count, regression.weights)[1]
+    pooled = regression.slopes(np.ones((n_rows, 1))) * units @ axes
+    scores = residuals @ axes + regression.basis @ pooled
+    some = np.random.default_rng(0).permutation(n_rows)[:_START_ROWS]
+    weights = regression.weights[some] / regression.weights[some].mean()
+    found = partition_with_covariates(scores[some], regression.basis[some], weights)
+    shares = np.zeros((n_rows, found.shape[1]))
+    shares[some] = found
+    return shares, kept | {name: kept[name][part] for name, part in parts.items()}
+
+
+def _adjusted(
+    dataset: Dataset, effects: Mapping[str, Effects], kept: Kept, design: Array
+) -> Dataset:
+    """Return the data with the effects taken off their kept columns."""
+    whole = dataset.table.whole
+    blocks = {
+        name: _by_rows(
+            functools.partial(_removed, effects[name], kept[name]), whole.blocks[name], design
+        )
+        for name in effects
+    }
+    return replace(dataset, table=table_of(whole._replace(blocks=whole.blocks | blocks)))
+
+
+def _removed(effects: Effects, columns: Array, cells: Any, design: Array) -> Array:
+    cells = np.array(matrix("", cells), float)
+    which = slice(None) if len(columns) == cells.shape[1] else columns
+    cells[:, which] = effects.removed(cells[:, which], design)
+    return cells
+
+
+def _by_rows(function: Callable[[Array, Array], Array], block: Any, design: Array) -> Any:
+    if is_lazy(block):
+        from bgmm.data.distributed.blocks import mapped_by_rows
+
+        return mapped_by_rows(function, block, design)
+    cure = "Pass it as a Dask array, which is adjusted piece by piece"
+    limits.require(2 * 8 * block.size, "a block that is adjusted for covariates", cure)
+    adjusted, step = np.empty(block.shape), max(1, _SLAB_CELLS // block.shape[1])
+    for rows in (slice(first, first + step) for first in range(0, len(block), step)):
+        adjusted[rows] = function(block[rows], design[rows])
+    return adjusted
+
+
+def _responsibilities(found: Clustering, positions: Array) -> Array:
+    """Return those (n, K) of some rows. The noise has no say in the effects."""
+    model = found.model
+    if not is_lazy(found.responsibilities):
+        return found.responsibilities.to_numpy()[positions, : model.n_components]
+    kept = {name: schema.kept for name, schema in model.schemas.items()}
+    rows = found.dataset.table.gather(positions)._replace(kept=kept)
+    return model.posterior(rows)[:, : model.n_components]
+
+
+def _with_effects(found: Clustering, covariates: Covariates, kept: Kept) -> Clustering:
+    """Give the model the effects on the columns that it has."""
+    effects = {
+        name: covariates.effects[name].take(
+            np.searchsorted(kept[name], found.model.schemas[name].kept)
+        )
+        for name in found.model.continuous_families
+    }
+    return found._replace(
+        model=replace(found.model, covariates=replace(covariates, effects=effects))
+    )
+
+
+def _in_data_units(
+    found: Clustering, table: Table, design: Array, rank: int, workers: Workers
+) -> Clustering:
+    """Count the Jacobian in every run's likelihood, and the effects among its parameters."""
+    model, outcome = found.model, found.outcome
+    assert model.covariates is not None
+    table = table.restricted({name: schema.kept for name, schema in model.schemas.items()}, False)
+    on_chunk = functools.partial(_log_jacobian, model.covariates, design)
+    per_row = table.reduce(on_chunk, operator.add, workers) / outcome.winner.evidence.n
+    n_effects = rank * sum(len(model.columns[name]) for name in model.continuous_families)
+
+    def counted(run: Candidate) -> Candidate:
+        n = run.evidence.n
+        evidence = run.evidence._replace(
+            log_likelihood=run.evidence.log_likelihood + n * per_row,
+            n_parameters=run.evidence.n_parameters + n_effects,
+        )
+        charge = cost_per_parameter(found.criterion, n) * n_effects - 2 * n * per_row
+        return run._replace(evidence=evidence, score=run.score + charge)
+
+    outcome = outcome._replace(
+        candidates=list(map(counted, outcome.candidates)),
+        runs=list(map(counted, outcome.runs)),
+        trace=outcome.trace + outcome.winner.evidence.n * per_row,
+    )
+    return found._replace(outcome=outcome)
+
+
+def _log_jacobian(covariates: Covariates, design: Array, chunk: Chunk) -> float:
+    rows = slice(chunk.offset, chunk.offset + chunk.n_rows)
+    return float(chunk.row_weights @ covariates.adjust(chunk, design[rows])[1])
+
+
+def _describe(
+    variables: tuple[Covariate, ...], regression: Regression, slopes: Array, is_settled: bool
+) -> str:
+    share = np.minimum((slopes**2).sum(axis=0), 1).mean()
+    return (
+        f"Cells were adjusted for {listed(v.describe() for v in variables)}, whose effects make up "
+        f"{share:.0%} of a column's variance on average. A difference that coincides with a "
+        "covariate counts as its effect."
+    ) + ("" if is_settled else f" The clusters had not settled after {_MAX_ROUNDS} rounds.")
+
+
+def _confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -> list[str]:
+    """Warn of each covariate that the clusters all but determine."""
+    edges, advice = np.cumsum([len(variable.means) for variable in variables])[:-1], []
+    centred = design - design.mean(axis=0)
+    between = ((shares.T @ centred) ** 2 / np.maximum(shares.sum(axis=0), 1e-9)[:, None]).sum(
+        axis=0
+    )
+    ratios = between / np.maximum((centred**2).sum(axis=0), 1e-300) * (np.ptp(design, axis=0) > 0)
+    for variable, part in zip(variables, np.split(ratios, edges), strict=True):
+        if part.max() > _CONFOUNDED:
+            level = f" = {variable.levels[part.argmax()]}" if variable.levels else ""
+            advice.append(
+                f"The covariate {variable.name}{level} is confounded with the clusters, which "
+                f"explain {part.max():.0%} of it, so its effect cannot be told from their "
+                "differences. Compare with a fit that leaves it out."
+            )
+    return advice
