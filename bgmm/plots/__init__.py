@@ -3,18 +3,25 @@
 A feature is named by its column or, where two blocks share the name, as ``(block, column)``.
 """
 
-from bgmm.plots.clusters import heatmap, profiles
+from bgmm.plots.cluster_means import profiles, time_course
 from bgmm.plots.densities import density, histogram
+from bgmm.plots.heat_map import heatmap
+from bgmm.plots.nesting import levels
+from bgmm.plots.resamples import consensus, stability, stability_by_k
+from bgmm.plots.rows import principal_components
 from bgmm.plots.search import criteria, trace
-from bgmm.plots.uncertainty import principal_components, stability
 
 __all__ = [
+    "consensus",
     "criteria",
     "density",
     "heatmap",
     "histogram",
+    "levels",
     "principal_components",
     "profiles",
     "stability",
+    "stability_by_k",
+    "time_course",
     "trace",
 ]

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
-from bgmm.plots.marginals import Feature, weighted_densities
+from bgmm.plots.marginals import Bins, Feature, binned_densities
 from bgmm.support.arrays import Array
 
-_CURVE, _GRID = 400, 120  # points along an axis
 _SHADES = LinearSegmentedColormap.from_list("density", ["white", "#707887"])
 _CONTOURS = np.array([0.95, 0.8, 0.5])  # the probability inside each
 _HEADROOM = 1.15
@@ -23,33 +24,31 @@ def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None)
 
     Parameters
     ----------
-    source : Fitted or Mixture
+    source : FitResult or Mixture
         A mixture has no rows. On axes that already hold a plot, it adds its density, dashed.
     feature : column name or (block, column name)
     ax : Axes, optional
     """
-    own = Feature.named(_model_of(source), feature)
-    ax, cells = style.axes(ax), _cells(source, own)
+    column = Feature.named(_model_of(source), feature)
+    ax, cells = style.axes(ax), _cells(source, column)
     is_overlay = isinstance(source, Mixture) and ax.has_data()
-    span = own.span(np.array(ax.get_xlim()) if is_overlay else cells)
-    grid = _midpoints(span, _CURVE)
-    curves = weighted_densities([own], grid[:, None])
+    (bins,), curves = binned_densities([column], [np.array(ax.get_xlim()) if is_overlay else cells])
+    look: dict[str, Any] = {"marker": "o", "markersize": 4} if bins.is_discrete else {}
     if is_overlay:
-        ax.plot(
-            grid, curves.sum(axis=1), color=style.INK, linestyle="--", scalex=False, scaley=False
-        )
+        look |= {"color": style.INK, "linestyle": "--", "scalex": False, "scaley": False}
+        ax.plot(bins.middles, curves.sum(axis=0), **look)
         return ax
-    tallest = _draw_bars(ax, own, cells, source, span) if isinstance(source, Fitted) else 0.0
-    lines = [
-        ax.plot(grid, y, color=c)[0]
-        for y, c in zip(curves.T, style.colours(own.model), strict=True)
-    ]
-    lines += ax.plot(grid, curves.sum(axis=1), color=style.INK, linewidth=1)
+    tallest = _draw_bars(ax, column, cells, source, bins) if isinstance(source, Fitted) else 0.0
+    colours = style.colours(column.model)
+    lines = [ax.plot(bins.middles, y, color=c, **look)[0] for y, c in zip(curves, colours, strict=True)]
+    lines += ax.plot(bins.middles, curves.sum(axis=0), color=style.INK, linewidth=1, **look)
     # A Beta density can be infinite at an end, which would flatten the rest.
-    top = max(tallest, curves.sum(axis=1)[_CURVE // 40 : -_CURVE // 40].max())
-    ax.set(xlim=span, ylim=(0, _HEADROOM * top or 1), ylabel="Density")
-    ax.set_xlabel(own.label, **style.AS_TYPED)
-    style.legend(ax, lines, [*style.component_labels(own.model), "all"], "Cluster")
+    margin = 0 if bins.is_discrete else len(bins.middles) // 40
+    top = max(tallest, curves.sum(axis=0)[margin : len(bins.middles) - margin].max())
+    ax.set(xlim=bins.span, ylim=(0, _HEADROOM * top or 1))
+    ax.set_ylabel("Probability" if bins.is_discrete else "Density")
+    _label(ax.xaxis, column, bins)
+    style.legend(ax, lines, [*style.component_labels(column.model), "all"], "Cluster")
     return ax
 
 
@@ -58,32 +57,31 @@ def density(source: Fitted | Mixture, x: Any, y: Any, *, ax: Axes | None = None)
 
     Parameters
     ----------
-    source : Fitted or Mixture
+    source : FitResult or Mixture
         A mixture has no rows. On axes that already hold a plot, it adds dashed contours around
         50%, 80% and 95% of its probability, and its centres as plus signs.
     x, y : column name or (block, column name)
-        Of either block.
+        Of any blocks.
     ax : Axes, optional
     """
     pair = [Feature.named(_model_of(source), name) for name in (x, y)]
     if pair[0][1:] == pair[1][1:]:
         raise ValueError(f"x and y are both {x!r}; name two features, or draw a histogram")
-    ax, cells = style.axes(ax), [_cells(source, own) for own in pair]
-    spans = [own.span(values) for own, values in zip(pair, cells, strict=True)]
-    grid = np.stack(np.meshgrid(*(_midpoints(span, _GRID) for span in spans)), axis=-1)
-    heights = weighted_densities(pair, grid.reshape(-1, 2)).sum(axis=1).reshape(_GRID, _GRID)
+    ax, cells = style.axes(ax), [_cells(source, column) for column in pair]
+    bins, heights = binned_densities(pair, cells)
+    heights, centres = heights.sum(axis=0).T, [column.centres() for column in pair]
     if isinstance(source, Mixture) and ax.has_data():
-        _draw_contours(ax, grid, heights)
-        ax.scatter(pair[0].centres, pair[1].centres, 90, style.INK, marker="+", zorder=5)
+        _draw_contours(ax, bins, heights)
+        ax.scatter(centres[0], centres[1], 90, style.INK, marker="+", zorder=5)
         return ax
-    _draw_heat(ax, heights, (*spans[0], *spans[1]))
+    _draw_heat(ax, bins, heights)
     palette = style.colours(pair[0].model)
     if isinstance(source, Fitted):
-        _draw_rows(ax, cells, palette[source.diagnostic_rows.codes])
-    centres = pair[0].centres, pair[1].centres
-    ax.scatter(*centres, 110, palette[: len(centres[0])], marker="X", edgecolors="black", zorder=4)
-    ax.set_xlabel(pair[0].label, **style.AS_TYPED)
-    ax.set_ylabel(pair[1].label, **style.AS_TYPED)
+        _draw_rows(ax, cells, bins, palette[source.diagnostic_rows.codes])
+    look: dict[str, Any] = {"marker": "X", "edgecolors": "black", "zorder": 4}
+    ax.scatter(centres[0], centres[1], 110, palette[: len(centres[0])], **look)
+    for axis, column, its_bins in zip((ax.xaxis, ax.yaxis), pair, bins, strict=True):
+        _label(axis, column, its_bins)
     style.cluster_legend(ax, pair[0].model)
     return ax
 
@@ -100,20 +98,23 @@ def _cells(source: Fitted | Mixture, feature: Feature) -> Array:
     return source.diagnostic_rows.blocks[feature.block][:, feature.position]
 
 
-def _midpoints(span: tuple[float, float], count: int) -> Array:
-    return np.linspace(*span, 2 * count + 1)[1::2]
+def _label(axis: Axis, feature: Feature, bins: Bins) -> None:
+    axis.set_label_text(feature.label, **style.AS_TYPED)
+    if levels := feature.levels():
+        axis.set_ticks(list(levels), style.shortened(levels.values()), **style.AS_TYPED)
+    elif bins.is_discrete:
+        axis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _draw_bars(
-    ax: Axes, feature: Feature, cells: Array, result: Fitted, span: tuple[float, float]
-) -> float:
+def _draw_bars(ax: Axes, feature: Feature, cells: Array, result: Fitted, bins: Bins) -> float:
     """Draw the histogram and return its height. Point masses have no density, so they are text."""
     seen, (atoms, chances) = ~np.isnan(cells), feature.point_masses()
     weights = result.diagnostic_rows.weights * seen
     weights /= weights.sum() or 1
     smooth = seen & ~np.isin(cells, atoms)
     n_bins = int(np.clip(1.5 * np.sqrt(smooth.sum()), 10, 80))
-    shares, edges = np.histogram(cells[smooth], n_bins, span, weights=weights[smooth])
+    edges = bins.edges if bins.is_discrete else np.linspace(*bins.span, n_bins + 1)
+    shares = np.histogram(cells[smooth], edges, weights=weights[smooth])[0]
     ax.stairs(shares / np.diff(edges), edges, fill=True, color="#dcdfe4")
     remarks = [
         f"Exactly {atom:g}: {weights[cells == atom].sum():.1%} of cells ({chance:.1%} fitted)"
@@ -124,23 +125,26 @@ def _draw_bars(
     return float((shares / np.diff(edges)).max())
 
 
-def _draw_heat(ax: Axes, heights: Array, extent: tuple[float, float, float, float]) -> None:
+def _draw_heat(ax: Axes, bins: list[Bins], heights: Array) -> None:
     # The square root keeps broad and rare clusters visible beside a sharp one.
     scale = PowerNorm(0.5, 0, np.quantile(heights, 0.998) or None)
-    look: dict[str, Any] = {"aspect": "auto", "origin": "lower", "interpolation": "bilinear"}
+    extent = (*bins[0].span, *bins[1].span)
+    look: dict[str, Any] = {"aspect": "auto", "origin": "lower", "interpolation": "none"}
     ax.imshow(heights, _SHADES, scale, extent=extent, **look)
     ax.set(xlim=extent[:2], ylim=extent[2:])
 
 
-def _draw_rows(ax: Axes, cells: list[Array], colours: Array) -> None:
+def _draw_rows(ax: Axes, cells: list[Array], bins: list[Bins], colours: Array) -> None:
     count = len(colours)
+    jitters = np.random.default_rng(0).uniform(-0.3, 0.3, (2, count))  # or equal rows would hide
+    x, y = (cells[i] + jitters[i] * bins[i].is_discrete for i in range(2))
     look: dict[str, Any] = {"linewidths": 0, "rasterized": style.is_crowd(count), "clip_on": False}
     area, opacity = style.dot_area(count) / 2, min(0.9, 40 / count**0.5)
-    ax.scatter(cells[0], cells[1], area, colours, alpha=opacity, **look)
+    ax.scatter(x, y, area, colours, alpha=opacity, **look)
 
 
-def _draw_contours(ax: Axes, grid: Array, heights: Array) -> None:
+def _draw_contours(ax: Axes, bins: list[Bins], heights: Array) -> None:
     ranked = np.sort(heights, axis=None)[::-1]
     levels = np.unique(ranked[ranked.cumsum().searchsorted(_CONTOURS * ranked.sum())])
     look: dict[str, Any] = {"colors": style.INK, "linestyles": "--", "linewidths": 0.9}
-    ax.contour(grid[..., 0], grid[..., 1], heights, levels, **look)
+    ax.contour(bins[0].middles, bins[1].middles, heights, levels, **look)

@@ -1,4 +1,4 @@
-"""Finding a feature in a mixture, and the mixture's marginal distribution there."""
+"""A mixture's marginal distribution in one feature or two: by its formula, or else from draws."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,14 +6,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.diagnostics.components import component_weights, log_densities
-from bgmm.diagnostics.summary import block_label
-from bgmm.families.parameters import take_columns
+from bgmm.diagnostics.components import draw_columns, has_formula, log_densities
+from bgmm.families.parameters import point_masses, take_columns
 from bgmm.model.mixture import Mixture
-from bgmm.plots import style
+from bgmm.plots.features import find_column, label_with_block
 from bgmm.support.arrays import Array
 
 _REACH = 3.5  # standard deviations around each cluster's mean
+_TAIL = 0.001  # of a cluster's draws, left out at each end
+_N_BINS = {1: 400, 2: 120}  # along each axis, by the number of axes
+_MOST_VALUES = 60  # whole numbers that get a bin each
+_DRAWS = 20_000  # from each component
+
+
+class Bins(NamedTuple):
+    """Equal bins along an axis. Those of a discrete feature hold one value each."""
+
+    edges: Array
+    is_discrete: bool
+
+    @property
+    def middles(self) -> Array:
+        """The bins' centres."""
+        return (self.edges[1:] + self.edges[:-1]) / 2
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The two outer edges."""
+        return float(self.edges[0]), float(self.edges[-1])
 
 
 class Feature(NamedTuple):
@@ -26,66 +46,116 @@ class Feature(NamedTuple):
     @classmethod
     def named(cls, model: Mixture, name: Any) -> "Feature":
         """Find a column by its name, or by a pair of its block and name."""
-        blocks = list(model.parameters)
-        if isinstance(name, tuple) and len(name) == 2 and name[0] in model.schemas:
-            blocks, name = [name[0]], name[1]
-        homes = [block for block in blocks if name in model.columns[block]]
-        if len(homes) != 1:
-            raise ValueError(_why_not_found(model, name, homes))
-        if homes[0] in model.families:
-            raise ValueError(f"{name!r} is of a custom family; choose a Gaussian or Beta feature")
-        return cls(model, homes[0], model.columns[homes[0]].get_loc(name))
+        return cls(model, *find_column(model, name))
 
     @property
     def label(self) -> str:
         """The feature as an axis names it."""
-        (name,) = style.shortened([self.model.columns[self.block][self.position]])
-        return f"{name} ({block_label(self.block)})"
+        return label_with_block(self.block, self.model.columns[self.block][self.position])
 
     @property
+    def is_continuous(self) -> bool:
+        """Whether the block's parameters have means and variances."""
+        return self.model.families[self.block].is_continuous
+
+    @property
+    def has_density(self) -> bool:
+        """Whether the feature's density has a formula."""
+        return self.is_continuous and has_formula(self.model, self.block)
+
     def centres(self) -> Array:
-        """The clusters' means (K,), apart from any point masses."""
-        return self.model.parameters[self.block].means[:, self.position]
+        """Return the clusters' means (K,), apart from any point masses."""
+        if self.is_continuous:
+            return self.model.parameters[self.block].means[:, self.position]
+        return _draw([self])[: self.model.n_components, :, 0].mean(axis=1)
+
+    def levels(self) -> dict[float, Any]:
+        """Return a categorical feature's levels by their codes; any other has none."""
+        codes = np.empty(0) if self.is_continuous else self._atoms()[0]
+        return dict(zip(codes, self.model.families[self.block].present(codes), strict=True))
 
     def point_masses(self) -> tuple[Array, Array]:
-        """Return the values that have a probability of their own, and those probabilities."""
-        values, chances = self.model.parameters[self.block].point_masses()
+        """Return the values that the density leaves out, and their probabilities."""
+        return self._atoms() if self.has_density else (np.empty(0), np.empty(0))
+
+    def span(self, cells: Array) -> tuple[float, float]:
+        """Return a range that holds the given cells and the clusters' densities."""
+        means = self.centres()
+        reach = _REACH * np.sqrt(self.model.parameters[self.block].variances[:, self.position])
+        ends = np.concatenate([means - reach, means + reach, cells])
+        ends = ends.clip(*self.model.families[self.block].bounds)
+        return float(np.nanmin(ends)), float(np.nanmax(ends))
+
+    def _atoms(self) -> tuple[Array, Array]:
+        values, chances = point_masses(self.model.parameters[self.block])
         shares = self.model.weights @ chances[..., self.position]
         return values[shares > 0, self.position], shares[shares > 0]
 
-    def span(self, cells: Array) -> tuple[float, float]:
-        """Return a range that holds the clusters and the given cells."""
-        own, at = self.model.parameters[self.block], (slice(None), self.position)
-        if self.block == "gaussian":
-            reach, limits = _REACH * np.sqrt(own.variances[at]), (-np.inf, np.inf)
-        else:
-            variances = self.centres * (1 - self.centres) / (1 + own.precisions[at])
-            reach, limits = _REACH * np.sqrt(variances), (0.0, 1.0)
-        ends = np.concatenate([self.centres - reach, self.centres + reach, cells]).clip(*limits)
-        return float(np.nanmin(ends)), float(np.nanmax(ends))
+
+def binned_densities(features: Sequence[Feature], cells: list[Array]) -> tuple[list[Bins], Array]:
+    """Return bins that hold the given cells, and each weighted density (components, *bins)."""
+    n_bins, pairs = _N_BINS[len(features)], list(zip(features, cells, strict=True))
+    if all(feature.has_density for feature in features):
+        bins = [Bins(np.linspace(*one.span(seen), n_bins + 1), False) for one, seen in pairs]
+        densities = _by_formula(features, bins)
+    else:
+        draws = _draw(features)
+        bins = [_bins_of(draws[..., at], seen, n_bins) for at, seen in enumerate(cells)]
+        densities = np.array([_smoothed_histogram(component, bins) for component in draws])
+    return bins, (densities.T * features[0].model.component_weights).T
 
 
-def weighted_densities(features: Sequence[Feature], points: Array) -> Array:
-    """Return each component's weighted density (n, components) at points (n, features)."""
-    model, blocks = features[0].model, np.array([own.block for own in features])
-    positions = np.array([own.position for own in features])
-    columns = {str(block): positions[blocks == block] for block in blocks}
+def _columns(features: Sequence[Feature]) -> dict[str, Array]:
+    blocks = dict.fromkeys(feature.block for feature in features)
+    return {name: np.array([f.position for f in features if f.block == name]) for name in blocks}
+
+
+def _by_formula(features: Sequence[Feature], bins: list[Bins]) -> Array:
+    model, columns = features[0].model, _columns(features)
 
     def restricted(parameters: dict[str, Any]) -> dict[str, Any]:
-        return {block: take_columns(parameters[block], own) for block, own in columns.items()}
+        return {block: take_columns(parameters[block], at) for block, at in columns.items()}
 
     marginal = dataclasses.replace(
         model,
         parameters=restricted(model.parameters),
         background=model.background and restricted(model.background),
+        factors=None,
     )
-    cells = {block: points[:, blocks == block] for block in columns}
-    return np.exp(log_densities(marginal, cells)) * component_weights(model)
+    grid = np.array(np.meshgrid(*(axis.middles for axis in bins), indexing="ij"))
+    parts = np.hsplit(grid.reshape(len(bins), -1).T, len(columns))
+    densities = np.exp(log_densities(marginal, dict(zip(columns, parts, strict=True))))
+    return densities.T.reshape(-1, *grid.shape[1:])
 
 
-def _why_not_found(model: Mixture, name: Any, homes: list[str]) -> str:
-    if homes:
-        return f"more than one block has a feature {name!r}; name it as {(homes[0], name)!r}"
-    if any(name in own.columns and name not in own.modelled for own in model.schemas.values()):
-        return f"{name!r} was set aside as constant or empty; choose one of model.columns"
-    return f"the model has no feature {name!r} there; choose one of model.columns"
+def _draw(features: Sequence[Feature]) -> Array:
+    """Return draws (components, _DRAWS, features)."""
+    model, rng = features[0].model, np.random.default_rng(0)
+    codes = np.arange(len(model.component_names)).repeat(_DRAWS)
+    try:
+        blocks = draw_columns(model, _columns(features), codes, rng)
+    except NotImplementedError as error:
+        raise ValueError(f"{error}, which a plot of its density needs") from error
+    return np.hstack(list(blocks.values())).reshape(-1, _DRAWS, len(features))
+
+
+def _bins_of(draws: Array, cells: Array, n_bins: int) -> Bins:
+    ends = np.append(np.quantile(draws, [_TAIL, 1 - _TAIL], axis=1), cells)
+    low, high = np.nanmin(ends), np.nanmax(ends)
+    if (draws == draws.round()).all() and high - low <= _MOST_VALUES:
+        return Bins(np.arange(np.floor(low), np.ceil(high) + 2) - 0.5, True)
+    return Bins(np.linspace(low, high if high > low else low + 1, n_bins + 1), False)
+
+
+def _smoothed_histogram(draws: Array, bins: list[Bins]) -> Array:
+    """Return a kernel estimate of the density of draws (n, axes), with Scott's bandwidth."""
+    counts = np.histogramdd(draws, [axis.edges for axis in bins])[0] / len(draws)
+    for at, axis in (pair for pair in enumerate(bins) if not pair[1].is_discrete):
+        column, step = draws[:, at], axis.edges[1] - axis.edges[0]
+        spread = np.ptp(np.quantile(column, [0.16, 0.84])) / 2
+        grain = 0.7 * (column == column.round()).all()  # whole numbers would leave bins empty
+        width = max(spread * len(draws) ** (-1 / (len(bins) + 4)), step, grain)
+        kernel = np.exp(-0.5 * ((axis.middles[:, None] - axis.middles) / width) ** 2)
+        smoothed = np.tensordot(kernel / kernel.sum(axis=0) / step, counts, (1, at))
+        counts = np.moveaxis(smoothed, 0, at)
+    return counts

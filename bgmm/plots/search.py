@@ -8,13 +8,13 @@ from bgmm.diagnostics.choice import best_by_k
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.plots import style
 
-_MARKERS = "^vos"
+_MARKERS = "^vosD"
 
 
 def criteria(result: Fitted, *, ax: Axes | None = None) -> Axes:
     """Draw each criterion against K, at its best structure, with a ring around its choice."""
     ax, by_k, lines = style.axes(ax), best_by_k(result.criteria), []
-    for marker, (name, values) in zip(_MARKERS, by_k.items(), strict=True):
+    for marker, (name, values) in zip(_MARKERS, by_k.items(), strict=False):
         in_use = name == result.options.criterion
         emphasis = {"color": style.INK, "linewidth": 2, "zorder": 3} if in_use else {"linewidth": 1}
         lines += ax.plot(values.index, values, marker=marker, markersize=4, **emphasis)

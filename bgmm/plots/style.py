@@ -20,6 +20,7 @@ INK, FAINT = "#222222", "#999999"
 # Okabe and Ito's colours, which stay apart under colour blindness, and then more. Grey is noise.
 _PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a"]
 _PALETTE += ["#c5c21b", "#8c510a", "#98df8a", "#b0003a", "#004d40", "#c5b0d5", "#1a237e"]
+_PALETTE += ["#ff9896", "#5c5c00"]
 _LEGEND_ROWS = 16
 _LONGEST = 40  # characters of a name
 
@@ -38,8 +39,8 @@ def colours(model: Mixture) -> Array:
     """Return a colour (components, 4) for each cluster and, last, for any noise."""
     k = model.n_components
     few = k <= len(_PALETTE)
-    own = to_rgba_array(_PALETTE[:k]) if few else colormaps["turbo"](np.arange(k) * 0.382 % 1)
-    return np.vstack([own, to_rgba_array(FAINT)])[: len(model.component_names)]
+    chosen = to_rgba_array(_PALETTE[:k]) if few else colormaps["turbo"](np.arange(k) * 0.382 % 1)
+    return np.vstack([chosen, to_rgba_array(FAINT)])[: len(model.component_names)]
 
 
 def component_labels(model: Mixture) -> list[str]:
@@ -73,7 +74,7 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], title: st
 def cluster_legend(ax: Axes, model: Mixture, with_noise: bool = True) -> None:
     """Say which colour is which cluster."""
     shown = slice(None if with_noise else model.n_components)
-    dots = [Line2D([], [], color=own, marker="o", linestyle="") for own in colours(model)[shown]]
+    dots = [Line2D([], [], color=c, marker="o", linestyle="") for c in colours(model)[shown]]
     legend(ax, dots, component_labels(model)[shown], "Cluster")
 
 
@@ -85,3 +86,19 @@ def dot_area(n_rows: int) -> float:
 def is_crowd(n_rows: int) -> bool:
     """Say whether so many markers should be pixels even in a vector file."""
     return n_rows > 1000
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """Return the positions of all of so many things, or of `most` of them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def size_in_inches(ax: Axes) -> Array:
+    """Return the width and height (2,) that some axes have before their labels take room."""
+    return np.array([ax.bbox.width, ax.bbox.height]) / ax.figure.dpi
+
+
+def write_on(ax: Axes, x: float, y: float, text: str, background: Array) -> None:
+    """Centre a label on a patch of colour, in whichever of black and white stands out."""
+    ink = "black" if background[:3] @ [0.299, 0.587, 0.114] > 0.55 else "white"
+    ax.text(x, y, text, color=ink, size=8, ha="center", va="center_baseline", **AS_TYPED)

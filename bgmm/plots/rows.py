@@ -1,0 +1,40 @@
+"""The rows as points, with how sure their clusters are."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.points import Embedding
+from bgmm.diagnostics.uncertainty import sample_uncertainty
+from bgmm.plots import style
+from bgmm.starts.views import principal_axes
+
+_DOUBTFUL = 0.2  # the uncertainty from which a row is ringed
+
+
+def principal_components(result: Fitted, *, ax: Axes | None = None) -> Axes:
+    """Draw the rows on the first two principal components, the uncertain ones larger and ringed.
+
+    The components are those of the factor scores and of any other blocks' standardised features.
+    """
+    ax, sample = style.axes(ax), result.diagnostic_rows
+    embedding, doubt = Embedding.of(sample), sample_uncertainty(result)
+    points = embedding(sample.scored)
+    projected = np.pad(principal_axes(points - points.mean(axis=0)), [(0, 0), (0, 2)])[:, :2]
+    order, is_crowd = np.argsort(doubt, kind="stable"), style.is_crowd(len(doubt))
+    ax.scatter(
+        projected[order, 0],
+        projected[order, 1],
+        s=style.dot_area(len(order)) * (0.7 + 4 * doubt[order]),
+        c=style.colours(result.model)[sample.codes[order]],
+        edgecolors=style.INK,
+        linewidths=np.where(doubt[order] >= _DOUBTFUL, 0.3 if is_crowd else 0.6, 0.0).tolist(),
+        alpha=0.85,
+        rasterized=is_crowd,
+    )
+    first, second = projected.var(axis=0) / embedding.total_variance(points)
+    ax.set(xlabel=f"PC 1 ({first:.0%} of the variance)", ylabel=f"PC 2 ({second:.0%})")
+    ringed = f"{(doubt >= _DOUBTFUL).sum():,} of {len(doubt):,} rows"
+    ax.set_title(f"Ringed: {ringed}, under {1 - _DOUBTFUL:.0%} sure", loc="left", fontsize="small")
+    style.cluster_legend(ax, result.model)
+    return ax
