@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.parameters import named_parameters, point_masses
 from bgmm.support.arrays import Array
 
@@ -58,3 +59,11 @@ def without_shifts(parameters: Any, cells: Array, codes: Array) -> Array:
     shifts = np.nansum(pulls * (cells - parameters.means[codes]), axis=1) / precisions
     shifts += np.random.default_rng(1).standard_normal(len(cells)) / np.sqrt(precisions)
     return cells - shifts[:, None] * loadings
+
+
+def scale_in_words(family: ContinuousFamily, link: Array) -> str:
+    """Complete the sentence "Its features were taken ..." of the factor model's methods."""
+    if family.has_ends:
+        return "as proportions" if family.link_in_words(link) else "as logits"
+    logged = np.count_nonzero(link[0])
+    return f"on a log scale (asinh), in {logged:,} skewed columns" if logged else "as given"

@@ -4,49 +4,57 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import matplotlib.style
+import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from bgmm import plots
 from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.levels import levels
+from bgmm.plots.cluster_means import ordered_blocks
 
 # The browser draws the text, so names in any script show, whichever fonts matplotlib has.
 _LOOK = {"svg.fonttype": "none", "svg.hashsalt": "bgmm", "font.size": 9}
-_HALF, _TALL, _FULL = (5.2, 3.6), (5.2, 4.8), (10, 7.2)  # inches
+_HALF, _FULL = (3.9, 3.0), (7.8, 6.6)  # inches, without the labels
 
 
-def draw_figures(result: Fitted, leading: list[Any], worst: Any) -> dict[str, str]:
+def draw_figures(
+    result: Fitted, annotations: pd.DataFrame | None, leading: list[Any], worst: list[Any]
+) -> dict[str, str]:
     """Return a data URL for each plot that the result allows.
 
-    `leading` holds the features, at most two, to draw densities of; `worst` is one more, or None.
+    `leading` holds up to two features to draw the density of, and `worst` up to one more.
     """
-    figures = {
-        "heatmap": _image(_FULL, plots.heatmap, result),
-        "components": _image(_HALF, plots.principal_components, result),
+    computed, n_tried = result.computed, result.criteria.n_components.nunique()
+    has_levels = len(levels(result).groups) > 1
+    ordered = ordered_blocks(result.diagnostic_rows)
+    lanes = (_FULL[0], min(1.5 + 0.6 * result.n_components, 10))
+    wanted = {
+        "heatmap": (True, _FULL, partial(plots.heatmap, annotations=annotations)),
+        "components": (True, _HALF, plots.principal_components),
+        "criteria": (n_tried > 1, _HALF, plots.criteria),
+        "levels": (has_levels, _HALF, plots.levels),
+        "stability": ("stability" in computed, _HALF, plots.stability),
+        "consensus": ("stability" in computed, _HALF, plots.consensus),
+        "stability_by_k": ("stability_by_k" in computed, _HALF, plots.stability_by_k),
+        "time_course": (ordered, lanes, plots.time_course),
+        "density": (len(leading) == 2, _HALF, lambda r, ax: plots.density(r, *leading, ax=ax)),
+        "worst": (worst, _HALF, lambda r, ax: plots.histogram(r, worst[0], ax=ax)),
     }
-    if result.criteria.n_components.nunique() > 1:
-        figures["criteria"] = _image(_HALF, plots.criteria, result)
-    if len(result.trace) > 1:
-        figures["trace"] = _image(_HALF, plots.trace, result)
-    if result.n_components > 1:
-        figures["profiles"] = _image(_TALL, plots.profiles, result)
-    if "stability" in result.computed:
-        figures["stability"] = _image(_HALF, plots.stability, result)
-    if leading:
-        figures["leading"] = _image(_HALF, plots.histogram, result, leading[0])
-    if len(leading) == 2:
-        figures["density"] = _image(_HALF, plots.density, result, *leading)
-    if worst is not None:
-        figures["worst"] = _image(_HALF, plots.histogram, result, worst)
-    return figures
-
-
-def _image(size: tuple[float, float], plot: Callable[..., Any], *arguments: Any) -> str:
     with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, svg = Figure(size, layout="constrained"), io.BytesIO()
-        plot(*arguments, ax=figure.add_subplot())
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+        return {name: _image(result, *how) for name, (applies, *how) in wanted.items() if applies}
+
+
+def _image(result: Fitted, size: tuple[float, float], plot: Callable[..., Any]) -> str:
+    """Fit the image around its labels. A layout engine would measure them several times."""
+    figure, svg = Figure(size), io.BytesIO()
+    FigureCanvasAgg(figure)
+    box = plot(result, ax=figure.add_axes((0, 0, 1, 1))).get_tightbbox()
+    inches = box.transformed(figure.dpi_scale_trans.inverted()).padded(0.08)
+    figure.savefig(svg, format="svg", dpi=150, bbox_inches=inches, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -4,14 +4,27 @@ import platform
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-import bgmm
+from bgmm import __version__
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.summary import counted, describe_features, listed
+from bgmm.diagnostics.summary import describe_features
+from bgmm.families.catalog import block_label
+from bgmm.families.descriptions import scale_in_words
+from bgmm.families.parameters import point_masses
+from bgmm.kernels.student import DEGREES_OF_FREEDOM
+from bgmm.selection.criteria import EBC
+from bgmm.selection.gaps import GAP
+from bgmm.support.phrases import counted, listed
 
 _REFERENCES = {
     "Dai et al., 2009": "Dai X, Erkkilä T, Yli-Harja O, Lähdesmäki H (2009). A joint finite "
     "mixture model for clustering genes from independent Gaussian and beta distributed data. BMC "
     "Bioinformatics 10:165.",
+    "Baek, McLachlan and Flack, 2010": "Baek J, McLachlan GJ, Flack LK (2010). Mixtures of factor "
+    "analyzers with common factor loadings: applications to the clustering and visualization of "
+    "high-dimensional data. IEEE Transactions on Pattern Analysis and Machine Intelligence "
+    "32:1298-1309.",
+    "Hennig, 2010": "Hennig C (2010). Methods for merging Gaussian mixture components. Advances in "
+    "Data Analysis and Classification 4:3-34.",
     "Liu": "Liu Y (Daqing Normal University). The paper that proposes BGMMn (in Chinese).",
     "Varadhan and Roland, 2008": "Varadhan R, Roland C (2008). Simple and globally convergent "
     "methods for accelerating the convergence of any EM algorithm. Scandinavian Journal of "
@@ -22,21 +35,6 @@ _REFERENCES = {
     "for the number of components in a normal mixture. Applied Statistics 36:318-324.",
     "Efron and Tibshirani, 1993": "Efron B, Tibshirani RJ (1993). An Introduction to the "
     "Bootstrap. Chapman & Hall.",
-}
-_GAUSSIAN = {
-    "tied_diag": "independent, with variances shared by the clusters",
-    "diag": "independent, with each cluster's own variances",
-    "spherical": "independent, with one variance for each cluster",
-    "shifted_tied_diag": "independent given a random shift of each row, with variances shared by "
-    "the clusters",
-    "shifted_diag": "independent given a random shift of each row, with each cluster's own "
-    "variances",
-    "tied": "correlated, with a covariance matrix shared by the clusters",
-    "full": "correlated, with each cluster's own covariance matrix",
-}
-_BETA = {
-    "tied": "independent, with precisions shared by the clusters",
-    "free": "independent, with each cluster's own precisions",
 }
 
 
@@ -53,7 +51,8 @@ class Methods(NamedTuple):
 
 def methods(result: Fitted) -> Methods:
     """Describe a fit, and the bootstrap answers that have been computed for it."""
-    sentences = [*_model(result), *_fitting(result), *_checks(result), _software()]
+    sentences = [*_model(result), *_data(result), *_fitting(result), *_choice(result)]
+    sentences += [*_checks(result), _software()]
     paragraph = " ".join(sentences)
     cited = [entry for key, entry in _REFERENCES.items() if f"({key})" in paragraph]
     return Methods(paragraph, sorted(cited))
@@ -68,6 +67,7 @@ def settings(result: Fitted) -> dict[str, Any]:
     return {
         "n_components": listed(options.n_components or ["searched"]),
         **{name: getattr(options, name) for name in plain},
+        "top_variable": options.top_variable or "all",
         "init": options.init if isinstance(options.init, str) else "given",
         "hard": listed(sorted(options.hard) or ["none"]),
         **{name: getattr(options.rules, name) for name in rules},
@@ -76,39 +76,82 @@ def settings(result: Fitted) -> dict[str, Any]:
 
 
 def _model(result: Fitted) -> list[str]:
-    model, structure, table = result.model, result.model.structure, result.dataset.table
-    has_masses = any(
-        own.point_masses()[1].any()
-        for n, own in model.parameters.items()
-        if n not in model.families
-    )
-    gaussian = _GAUSSIAN.get(structure.covariance or "")
-    beta = _BETA.get(structure.beta_precision or "")
+    model, structure = result.model, result.model.structure
+    independent = [name for name in model.parameters if name in model.independent_parts()[1]]
+    words = {name: model.families[name].in_words(structure) for name in independent}
+    continuous = [model.parameters[n] for n in independent if model.families[n].is_continuous]
+    sharing = "" if model.factors else " and are independent given it"
     sentences = {
-        f"We clustered {table.n_rows:,} rows on {describe_features(model)} with a finite mixture "
-        "model in which blocks of features share one cluster and are independent given it (Dai et "
-        "al., 2009).": True,
-        f"Gaussian features were {gaussian}.": gaussian,
-        f"Beta features were {beta}.": beta,
-        "Exact zeros, ones or heavily tied values were modelled as point masses.": has_masses,
+        f"We clustered {result.dataset.table.n_rows:,} rows on {describe_features(model)} with a "
+        f"finite mixture model in which blocks of features share one cluster{sharing} (Dai et al., "
+        "2009).": True,
+        **dict.fromkeys(_factor_model(result), True),
+        **{
+            f"The {block_label(name)} features were "
+            f"{text or f'independent, of the family {type(model.families[name]).__name__}'}.": True
+            for name, text in words.items()
+        },
+        "Exact zeros, ones or heavily tied values were modelled as point masses.": any(
+            point_masses(parameters)[1].any() for parameters in continuous
+        ),
         "Features that did not separate the clusters shared one distribution.": (
             structure.select_columns
         ),
         "Each other one was high in some clusters and low in the rest.": structure.has_two_levels,
         "A broad noise component took up outliers.": structure.noise,
         "The clusters had equal weights.": structure.equal_weights,
-        "Any missing values were marginalised, not imputed.": True,
-        f"We left out {counted(len(result.set_aside), 'constant or empty feature')}.": len(
-            result.set_aside
-        ),
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]
+
+
+def _factor_model(result: Fitted) -> list[str]:
+    if not result.model.factors:
+        return []
+    space = result.model.factors.space
+    links = {
+        name: scale_in_words(family, space.scalings[name].link)
+        for name, family in space.families.items()
+    }
+    return [
+        *(f"The {block_label(name)} features were taken {link}." for name, link in links.items()),
+        "Each was standardised, its tails were drawn in by an inverse hyperbolic sine, and each "
+        "block was scaled to the same total variance.",
+        f"They were modelled with {counted(space.rank, 'common factor')}, after mixtures of common "
+        "factor analysers (Baek, McLachlan and Flack, 2010), but with the loadings fixed at the "
+        "leading principal axes.",
+        f"Within a cluster the factor scores were multivariate t with {DEGREES_OF_FREEDOM:g} "
+        "degrees of freedom, and its scatter matrix was shrunk towards the pooled one.",
+        "Of the numbers of factors that the rows allowed, we took the one whose partition agreed "
+        "best with those of the others.",
+    ]
+
+
+def _data(result: Fitted) -> list[str]:
+    table, top, covariates = result.dataset.table, result.options.top_variable, _covariates(result)
+    reasons = result.set_aside.reason.value_counts(sort=False)
+    left_out = [f"{counted(count, 'feature')} as {reason}" for reason, count in reasons.items()]
+    missing = "Any missing values were marginalised, not imputed."
+    if result.model.factors:
+        missing = "Any missing values were imputed to find the axes, and otherwise marginalised."
+    sentences = {
+        f"Only the {top or 0:,} most variable features of each wider block were used.": top,
+        f"We left out {listed(left_out or [''])}.": left_out,
+        f"The effects of {listed(covariates or [''])} on every continuous feature were shared by "
+        "the clusters, and estimated with them.": covariates,
+        missing: True,
         "Rows had frequency weights.": table.weights is not None,
         "Rows of known class were held in their clusters.": table.known is not None,
     }
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
+def _covariates(result: Fitted) -> list[Any]:
+    covariates = getattr(result.model, "covariates", None)
+    return list(covariates.names) if covariates else []
+
+
 def _fitting(result: Fitted) -> list[str]:
-    options, tried = result.options, result.criteria.n_components
+    options = result.options
     procedure = {"auto": "", "BGMMn": " following BGMMn (Liu)"}.get(
         options.method, f" following {options.method}"
     )
@@ -117,18 +160,29 @@ def _fitting(result: Fitted) -> list[str]:
     prior = (
         f"a prior on each cluster's spread worth {rows}" if options.prior_strength else "no prior"
     )
-    fitting = (
-        f"The model was fitted by EM{procedure}{speed}, with {prior}, a tolerance of "
+    prior = "" if result.model.factors else f"{prior}, "
+    return [
+        f"The model was fitted by EM{procedure}{speed}, with {prior}a tolerance of "
         f"{options.rules.tol:g} per row and random seed {options.seed}."
-    )
-    among = f"{options.criterion} chose this model among {len(tried)} candidates"
-    if tried.nunique() > 1:
-        return [
-            fitting,
-            f"{among} with K from {tried.min()} to {tried.max()}, and K = {result.n_components}.",
-        ]
-    fixed = f"K was fixed at {result.n_components}"
-    return [fitting, f"{fixed}, and {among}." if len(tried) > 1 else f"{fixed}."]
+    ]
+
+
+def _choice(result: Fitted) -> list[str]:
+    tried, k, why = result.criteria.n_components, result.n_components, result.outcome.why
+    criterion = result.options.criterion
+    criterion = "An empirical Bayes criterion" if criterion == EBC else criterion
+    among = f"chose this model among {len(tried)} candidates"
+    used = "The factor model was" if result.model.factors else "Independent features were"
+    sentences = [f"{used} used because {why}."] if why else []
+    if tried.nunique() == 1:
+        return [*sentences, f"K was fixed at {k}.", *[f"{criterion} {among}."] * (len(tried) > 1)]
+    sentences.append(f"{criterion} {among} with K from {tried.min()} to {tried.max()}, and K = {k}.")
+    if result.model.factors:
+        sentences.append(
+            "Two clusters were merged and the model refitted unless the density along their "
+            f"discriminant line fell to {GAP:.0%} of the lower peak or less (Hennig, 2010)."
+        )
+    return sentences
 
 
 def _checks(result: Fitted) -> list[str]:
@@ -142,7 +196,7 @@ def _checks(result: Fitted) -> list[str]:
     if stability := result.computed.get("stability"):
         sentences.append(
             "Stability is each cluster's mean Jaccard index (Hennig, 2007) over "
-            f"{len(stability.jaccard):,} bootstrap resamples."
+            f"{len(stability.jaccard):,} bootstrap resamples, each clustered from scratch."
         )
     if intervals := result.computed.get("intervals"):
         sentences.append(
@@ -156,4 +210,4 @@ def _checks(result: Fitted) -> list[str]:
 def _software() -> str:
     libraries = [f"{name} {version(name)}" for name in ("NumPy", "SciPy", "pandas", "Numba")]
     python = f"Python {platform.python_version()}"
-    return f"We used bgmm {bgmm.__version__} with {listed([python, *libraries])}."
+    return f"We used bgmm {__version__} with {listed([python, *libraries])}."

@@ -1,86 +1,87 @@
 """Gathering the answers that the report shows, and writing it."""
 
-import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from bgmm.diagnostics.choice import best_by_k
+from bgmm.diagnostics.associations import associations
+from bgmm.diagnostics.choice import best_by_k, criterion_choices
+from bgmm.diagnostics.classes import agreement
+from bgmm.diagnostics.correlation import residual_correlation
+from bgmm.diagnostics.features import rank_features
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.goodness import goodness_of_fit
+from bgmm.diagnostics.markers import markers
+from bgmm.diagnostics.shares import block_shares
 from bgmm.diagnostics.summary import summarise
+from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.io.output import atomic_path
+from bgmm.report.concerns import concerns
 from bgmm.report.figures import draw_figures
 from bgmm.report.methods import methods, settings
+from bgmm.report.refitting import compute_missing
 from bgmm.report.rendering import render
 from bgmm.support.workers import Workers
 
 _LISTED = 10  # rows of a table that ranks features or rows
+_MARKERS = 5  # of each cluster
+_TRACKS = 8  # annotations over the heat map: those that go with the clusters most
 _WITH_INTERVALS = 4  # leading features
-_CHEAP = 2e5  # cells times clusters, up to which stability takes a fraction of a second
 _WORTH_LISTING = 0.01  # a row's uncertainty
 
 
 def write_report(
-    result: Fitted, path: str | os.PathLike[str], classes: Any, bootstrap: bool
+    result: Fitted,
+    path: str | os.PathLike[str],
+    classes: Any,
+    annotations: pd.DataFrame | None,
+    bootstrap: bool,
 ) -> None:
     """See `FitResult.report`."""
     with atomic_path(path) as draft, Workers(1):
-        agreement = None if classes is None else result.agreement(classes)
-        ranking = result.rank_features()
-        refusals = _resample(result, ranking, bootstrap)
-        answers = _answers(result, ranking)
-        page = render("report.html", agreement=agreement, refusals=refusals, **answers)
+        compared = {
+            "agreement": None if classes is None else agreement(result, classes),
+            "associations": None if annotations is None else associations(result, annotations),
+        }
+        ranking = rank_features(result.diagnostic_rows)
+        refusals = compute_missing(result, ranking.feature.head(_WITH_INTERVALS), bootstrap)
+        answers = _answers(result, ranking, _tracks(annotations, compared["associations"]))
+        page = render("report.html", refusals=refusals, **compared, **answers)
         draft.write_text(page, encoding="utf-8")
 
 
-def _resample(result: Fitted, ranking: pd.DataFrame, bootstrap: bool) -> list[str]:
-    """Compute the wanted or cheap answers that need refits, and say which cannot be had."""
-    wanted: dict[str, Callable[[], object]] = {}
-    if result.n_components > 1 and (bootstrap or _is_cheap(result)):
-        wanted["stability"] = result.stability
-    if bootstrap:
-        leading = ranking.feature.head(_WITH_INTERVALS)
-        wanted["intervals"] = functools.partial(result.intervals, features=leading)
-        wanted["test"] = result.likelihood_ratio_test
-    refusals = []
-    for name in (name for name in wanted if name not in result.computed):
-        try:
-            wanted[name]()
-        except (ValueError, NotImplementedError) as error:
-            refusals.append(f"This report has no {name}: {error}.")
-    return refusals
+def _tracks(annotations: Any, ranked: Any) -> pd.DataFrame | None:
+    if not isinstance(annotations, pd.DataFrame):
+        return annotations
+    return annotations.loc[:, annotations.columns.to_flat_index().isin(ranked.index[:_TRACKS])]
 
 
-def _is_cheap(result: Fitted) -> bool:
-    sample = result.diagnostic_rows
-    widths = {name: cells.shape[1] for name, cells in sample.blocks.items()}
-    products = widths["gaussian"] ** 2 if result.model.structure.shape == "correlated" else 0
-    cells = len(sample.weights) * (sum(widths.values()) + products)
-    return cells * result.n_components <= _CHEAP
-
-
-def _answers(result: Fitted, ranking: pd.DataFrame) -> dict[str, Any]:
-    goodness, sample = result.goodness_of_fit().dropna(subset="distance"), result.diagnostic_rows
-    drawable = ranking[~ranking.block.isin(list(result.model.families))]
-    worst = _keys(goodness.head(1))
+def _answers(result: Fitted, ranking: pd.DataFrame, tracks: pd.DataFrame | None) -> dict[str, Any]:
+    sample, summary = result.diagnostic_rows, summarise(result)
+    goodness = goodness_of_fit(sample).dropna(subset="distance")
+    correlation = residual_correlation(result)
+    drawable = ranking[ranking.block.isin(goodness.block)]  # a family may have no `sample`
+    warnings = [*summary.warnings, *concerns(result, correlation)]
     return {
-        "summary": summarise(result),
+        "warnings": warnings,
+        "summary": summary._replace(
+            facts={topic: fact for topic, fact in summary.facts.items() if fact not in warnings},
+            notes=[note for note in summary.notes if note not in warnings],
+        ),
         "rows_used": sample.describe(),
-        "choices": result.criterion_choices().reset_index(),
+        "choices": criterion_choices(result.criteria).reset_index(),
         "by_k": best_by_k(result.criteria).reset_index(),
-        "doubtful": _doubtful_rows(result, sample),
-        "ranking": ranking.head(2 * _LISTED),
-        "shares": result.block_shares().reset_index(),
+        "doubtful": _doubtful_rows(result),
+        "markers": markers(result, _MARKERS),
+        "shares": block_shares(sample).reset_index(),
         "n_compared": len(goodness),
         "n_poor": int(goodness.poor.sum()),
         "goodness": goodness.head(_LISTED),
-        "correlation": result.residual_correlation(),
+        "correlation": correlation,
         "computed": result.computed,
         "means": _intervals_of_means(result, ranking),
-        "figures": draw_figures(result, _leading_pair(drawable), worst[0] if worst else None),
+        "figures": draw_figures(result, tracks, _leading_pair(drawable), _keys(goodness.head(1))),
         "methods": methods(result),
         "settings": settings(result),
         "several": result.n_components > 1,
@@ -98,15 +99,16 @@ def _leading_pair(ranking: pd.DataFrame) -> list[tuple[str, Any]]:
     top, others = ranking.iloc[0], ranking.iloc[1:]
     ends = [top.highest, top.lowest]
     is_new = ~(others.highest.isin(ends) & others.lowest.isin(ends))
-    merit = (others.effect_size + 1e-9) * (1 + is_new) * (1 + (others.block != top.block))
+    evidence = others.effect_size * others.n_observed
+    merit = (evidence + 1e-9) * (1 + is_new) * (1 + (others.block != top.block))
     return _keys(ranking.loc[[top.name, merit.idxmax()]])
 
 
-def _doubtful_rows(result: Fitted, sample: Sample) -> pd.DataFrame:
+def _doubtful_rows(result: Fitted) -> pd.DataFrame:
     """Return the least certain rows, with their two likeliest clusters."""
-    doubt = pd.Series(1 - sample.responsibilities.max(axis=1))
+    sample, doubt = result.diagnostic_rows, pd.Series(sample_uncertainty(result))
     rows = doubt[doubt >= _WORTH_LISTING].nlargest(_LISTED).index
-    if not len(rows):
+    if not len(rows) or sample.responsibilities.shape[1] == 1:
         return pd.DataFrame()
     names, order = result.model.component_names, (-sample.responsibilities[rows]).argsort(axis=1)
     return pd.DataFrame(
@@ -132,6 +134,6 @@ def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
     leading = [key for key in _keys(ranking) if key in cells][:_WITH_INTERVALS]
     clusters = result.model.cluster_names
     columns = {
-        f"{name} ({block})": [cells[block, name][k] for k in clusters] for block, name in leading
+        f"{name} ({block})": [cells[block, name].get(k) for k in clusters] for block, name in leading
     }
     return pd.DataFrame({"cluster": clusters, **columns}) if columns else pd.DataFrame()
