@@ -39,7 +39,9 @@ def profiles(
     ax : Axes, optional
     """
     sample, count = result.diagnostic_rows, whole_number("n_features", n_features, 1)
-    places = _markers_in_turn(sample, count) if features is None else named_features(sample, features)
+    places = (
+        _markers_in_turn(sample, count) if features is None else named_features(sample, features)
+    )
     ax, heights = style.axes(ax, (6.4, 5.5)), np.arange(len(places))
     by_block = {block: found.means.scores for block, found in sample.features.items()}
     scores = np.column_stack([by_block[block][:, at] for block, at in places])
@@ -148,4 +150,6 @@ def _label_lanes(ax: Axes, shifts: Array, low: float, high: float) -> None:
     labels = [f"{tick:.6g}" for tick in ticks] * len(shifts)
     ax.set_yticks((shifts[:, None] + ticks).ravel(), labels, size=7)
     look: dict[str, Any] = {"color": style.FAINT, "linewidth": 0.5, "zorder": 0}
-    ax.hlines(shifts + ticks[np.abs(ticks).argmin()], 0, 1, transform=ax.get_yaxis_transform(), **look)
+    ax.hlines(
+        shifts + ticks[np.abs(ticks).argmin()], 0, 1, transform=ax.get_yaxis_transform(), **look
+    )

@@ -40,7 +40,9 @@ def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None)
         return ax
     tallest = _draw_bars(ax, column, cells, source, bins) if isinstance(source, Fitted) else 0.0
     colours = style.colours(column.model)
-    lines = [ax.plot(bins.middles, y, color=c, **look)[0] for y, c in zip(curves, colours, strict=True)]
+    lines = [
+        ax.plot(bins.middles, y, color=c, **look)[0] for y, c in zip(curves, colours, strict=True)
+    ]
     lines += ax.plot(bins.middles, curves.sum(axis=0), color=style.INK, linewidth=1, **look)
     # A Beta density can be infinite at an end, which would flatten the rest.
     margin = 0 if bins.is_discrete else len(bins.middles) // 40

@@ -97,7 +97,9 @@ def _draw_blocks(
     Return an image for each colour scale, and the height at which the last one ends.
     """
     images, top = {}, 0.0
-    runs = [(name, [at for _, at in run]) for name, run in itertools.groupby(places, lambda p: p[0])]
+    runs = [
+        (name, [at for _, at in run]) for name, run in itertools.groupby(places, lambda p: p[0])
+    ]
     gap = _GAP * len(places) * (len(runs) == len(dict(runs)))  # none if the blocks alternate
     for block, positions in runs:
         features = sample.features[block]

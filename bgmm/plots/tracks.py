@@ -49,7 +49,9 @@ def annotation_colours(table: pd.DataFrame, keys: Keys) -> Array:
 
 def _measured(column: pd.Series, title: str, shades: str, keys: Keys) -> Array:
     low, high = column.min(), column.max()
-    spec = "%Y-%m-%d" if isinstance(low, pd.Timestamp) else "" if column.dtype.kind == "m" else ".3g"
+    spec = (
+        "%Y-%m-%d" if isinstance(low, pd.Timestamp) else "" if column.dtype.kind == "m" else ".3g"
+    )
     darker = colormaps[shades].from_list(shades, colormaps[shades]([0.2, 0.6, 1.0]))
     scale = ScalarMappable(Normalize(0, 1), darker.with_extremes(bad=_MISSING))
     keys.add_scale(title, scale, [format(end, spec) for end in (low, high)])

@@ -176,7 +176,9 @@ def _choice(result: Fitted) -> list[str]:
     sentences = [f"{used} used because {why}."] if why else []
     if tried.nunique() == 1:
         return [*sentences, f"K was fixed at {k}.", *[f"{criterion} {among}."] * (len(tried) > 1)]
-    sentences.append(f"{criterion} {among} with K from {tried.min()} to {tried.max()}, and K = {k}.")
+    sentences.append(
+        f"{criterion} {among} with K from {tried.min()} to {tried.max()}, and K = {k}."
+    )
     if result.model.factors:
         sentences.append(
             "Two clusters were merged and the model refitted unless the density along their "

@@ -134,6 +134,7 @@ def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
     leading = [key for key in _keys(ranking) if key in cells][:_WITH_INTERVALS]
     clusters = result.model.cluster_names
     columns = {
-        f"{name} ({block})": [cells[block, name].get(k) for k in clusters] for block, name in leading
+        f"{name} ({block})": [cells[block, name].get(k) for k in clusters]
+        for block, name in leading
     }
     return pd.DataFrame({"cluster": clusters, **columns}) if columns else pd.DataFrame()
