@@ -23,9 +23,9 @@ def has_few_reads(ordered: Array) -> bool:
     return bool(at_ends > _AT_ENDS and tied.sum() >= _TIED * inside.sum())
 
 
-def fit(ordered: Array, few_reads: int) -> Array:
+def fit(ordered: Array, kind: int) -> Array:
     """Return the link (2, p), which puts 0 and 1 halfway to a column's nearest other values."""
-    if few_reads:
+    if kind:
         return np.full((2, len(ordered)), np.nan)
     each, last = np.arange(len(ordered)), ordered.shape[1] - 1
     lowest = ordered[each, np.minimum((ordered == 0).sum(axis=1), last)]

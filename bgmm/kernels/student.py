@@ -14,7 +14,7 @@ from bgmm.kernels.simd import LANES, Vector, load, splat, store, total
 from bgmm.kernels.special import log
 from bgmm.support.arrays import Array
 
-DEGREES_OF_FREEDOM = 8.0
+DEGREES_OF_FREEDOM = 5.0
 VOLUME_ROWS = 2.0  # a cluster's volume is shrunk towards the common one by this many rows
 
 
@@ -211,7 +211,8 @@ def fit_students(
 ) -> None:
     """Fill means (B, K, q) and scatters (B, K, q, q), which come as zeros.
 
-    Each scatter is shrunk, by `shrinkage` rows a factor, towards the pooled one at its own volume.
+    Each scatter is shrunk, towards the pooled one, at its own volume, by as many rows as there are
+    and `shrinkage` more for each factor.
     `floors` (data sets, q, q) is the variance that the cells' coarseness leaves in any cluster.
     """
     n_clusters, width = means.shape[1], means.shape[2]
@@ -235,7 +236,7 @@ def fit_students(
                 volumes[k] = (trace / q + VOLUME_ROWS) / (sizes[k] + VOLUME_ROWS)
         _pool(squares, volumes, n, none, q, pooled)
         for k in range(n_clusters):
-            rows = shrinkage * q
+            rows = shrinkage * q + n
             for i in range(q):
                 for j in range(q):
                     shrunk = squares[k, i, j] + rows * volumes[k] * pooled[i, j]

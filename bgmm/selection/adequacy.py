@@ -21,7 +21,7 @@ _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, o
 _ROWS_PER_GROUP = 5
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
-_STRONG = 3.0  # in log-likelihood: strong evidence, on the usual scale for BIC
+_STRONG, _PLAIN = 3.0, 10.0  # in log-likelihood; the first is strong evidence on the scale for BIC
 _BIMODAL = 2.0  # standard deviations between two centres
 _CORRELATED = "the columns vary together within clusters"
 
@@ -51,22 +51,44 @@ def obstacle(components: PrincipalComponents, weights: Array) -> str | None:
     return _CORRELATED if _dependence(clusters, slice(None)) > _PLAINLY_DEPENDENT else None
 
 
-def inadequacy(
-    scaled: Scaled, chunk: Chunk, parameters: Mapping[str, Any], memberships: Array, n_known: int
-) -> str | None:
-    """Say what a fit of the independent model, with weighted responsibilities (n, K), gets wrong."""
-    clusters = _clusters(scaled, memberships)
-    varying = np.concatenate([varies_by_cluster(own) for own in parameters.values()])
-    subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
-    if any(_dependence(clusters, columns) > _DEPENDENT for columns in subsets):
-        return _CORRELATED
-    if memberships.shape[1] == 1 and memberships.sum() > chunk.row_weights.sum() - 1:
+class Residuals:
+    """What a fit of the independent model, with weighted responsibilities (n, K), leaves unexplained."""
+
+    def __init__(
+        self,
+        scaled: Scaled,
+        chunk: Chunk,
+        parameters: Mapping[str, Any],
+        memberships: Array,
+        n_known: int,
+    ) -> None:
+        self._chunk, self._parameters, self._memberships = chunk, parameters, memberships
+        self._clusters, self._n_known = _clusters(scaled, memberships), n_known
+        self._varying = np.concatenate([varies_by_cluster(block) for block in parameters.values()])
+
+    def inadequacy(self, chooses_k: bool) -> str | None:
+        """Say what the fit gets wrong, if anything. A K that was given may cut a continuum."""
+        varying, memberships = self._varying, self._memberships
+        subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
+        if any(_dependence(self._clusters, columns) > _DEPENDENT for columns in subsets):
+            return _CORRELATED
+        if chooses_k and self._gain() < _STRONG:
+            return "clusters of independent columns would be cuts of a continuum"
+        is_one_cloud = (
+            memberships.shape[1] == 1 and memberships.sum() > self._chunk.row_weights.sum() - 1
+        )
+        if not is_one_cloud and _is_misshapen(self._chunk, self._parameters, memberships):
+            return "the columns are more skewed or heavy-tailed than Gaussians and Betas"
         return None
-    if _is_misshapen(chunk, parameters, memberships):
-        return "the columns are more skewed or heavy-tailed than Gaussians and Betas"
-    if varying.any() and _gain_over_continua(clusters, varying, memberships, n_known) < _STRONG:
-        return "clusters of independent columns would be cuts of a continuum"
-    return None
+
+    def is_plainly_a_continuum(self) -> bool:
+        """Say whether fewer clusters with factors are so much better that more will not help."""
+        return self._gain() < -_PLAIN
+
+    def _gain(self) -> float:
+        if not self._varying.any():
+            return np.inf
+        return _gain_over_continua(self._clusters, self._varying, self._memberships, self._n_known)
 
 
 def _clusters(scaled: Scaled, memberships: Array) -> _Clusters:

@@ -102,8 +102,12 @@ def _under(problem: Problem, family: Factor) -> Problem:
     }
     columns = Columns(*np.zeros((6, int(np.mean(family.ranks)))))
     scores = BlockSummary(FACTORS, len(problem.blocks), columns, None, problem.n, 0.0)
+    # Shrinkage is no exact ascent, on which acceleration and its stopping rule would rest.
+    plain = replace(problem.options.rules, project=False, accelerate=False)
     return replace(
-        problem, families=others | {FACTORS: family}, blocks=problem.blocks | {FACTORS: scores}
+        problem.with_options(rules=plain),
+        families=others | {FACTORS: family},
+        blocks=problem.blocks | {FACTORS: scores},
     )
 
 

@@ -103,6 +103,10 @@ class Search:
         """Return the best score (S,) with K clusters."""
         return self.leaders[k].score if k in self.leaders else np.full(self.problem.n_sets, np.inf)
 
+    def best_score(self) -> Array:
+        """Return each data set's best score (S,) among the candidates."""
+        return np.min([self.score(k) for k in self.candidates], axis=0)
+
     def best_k(self) -> Array:
         """Return each data set's best candidate (S,)."""
         return np.take(self.candidates, np.argmin([self.score(k) for k in self.candidates], axis=0))
@@ -184,27 +188,16 @@ class Search:
         veto: Veto | None = None,
     ) -> None:
         """Run one batch on from its first pass, and record it."""
-        rows, criterion = self.problem.rows, self.problem.options.criterion
-        counts, cost = (
-            rows.product.n_parameters(k, fits),
-            criteria.cost_per_parameter(criterion, rows.n) / 2,
-        )
+        rows = self.problem.rows
+        counts = rows.product.n_parameters(k, fits)
         short_runs = (
             None
             if to_beat is None
-            else ShortRuns(cost * counts, cost, criterion == "ICL", self._mark(to_beat))
+            else self._short_runs(self._evidence(k, step, fits, counts), step, to_beat)
         )
         runs = run_em(rows, fits, step, rules, short_runs)
         last, status = runs.last, runs.status
-        evidence = Evidence(
-            self.problem.n,
-            k,
-            last.log_likelihood,
-            counts - last.n_shared,
-            last.entropy,
-            last.choice,
-            fits.noise,
-        )
+        evidence = self._evidence(k, last, fits, counts)
         score = self._score(evidence)
         self._reject_chance(evidence, score, status)
         if veto is not None:
@@ -263,10 +256,26 @@ class Search:
             return criteria.empirical_bayes(evidence, self._single)
         return criteria.classic(criterion, evidence)
 
-    def _mark(self, to_beat: Array) -> Array:
-        """Turn scores into penalised log-likelihoods. EBC is not of that form, so it sets no mark."""
-        is_classic = self.problem.options.criterion in criteria.CRITERIA
-        return -to_beat / 2 if is_classic else np.full(len(to_beat), -np.inf)
+    def _evidence(self, k: int, step: Step, fits: Fits, counts: Array) -> Evidence:
+        free = counts - step.n_shared
+        return Evidence(
+            self.problem.n, k, step.log_likelihood, free, step.entropy, step.choice, fits.noise
+        )
+
+    def _short_runs(self, evidence: Evidence, step: Step, to_beat: Array) -> ShortRuns:
+        """Take each run's penalty from its first pass, apart from what changes with every pass."""
+        criterion = self.problem.options.criterion
+        cost, with_entropy = (
+            criteria.cost_per_parameter(criterion, self.problem.n) / 2,
+            criterion == "ICL",
+        )
+        changing = cost * step.n_shared - with_entropy * step.entropy
+        return ShortRuns(
+            self._score(evidence) / 2 + step.log_likelihood + changing,
+            cost,
+            with_entropy,
+            -to_beat / 2,
+        )
 
     def _reject_chance(self, evidence: Evidence, score: Array, status: Array) -> None:
         """No classic criterion charges for the choice of columns, so noise would often win by it."""

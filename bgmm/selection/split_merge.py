@@ -4,6 +4,7 @@ Runs are short and only rank the candidates. `finishing` takes the best ones fur
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,16 +37,16 @@ def rough_rules(problem: Problem) -> StoppingRules:
     return dataclasses.replace(rules, tol=tol, max_iter=max_iter, responsibility_tol=0.0)
 
 
-def search_from_default_starts(problem: Problem, views: Views) -> Search:
+def search_from_default_starts(
+    problem: Problem, views: Views, is_hopeless: Callable[[Search, int], bool] | None = None
+) -> Search:
     """Go up in K, each from fresh partitions and from splits of the last; then split and merge."""
     search = Search(problem)
     for k, sets in search.climb():
         short_runs(search, k, _partitions(search, views, k, sets))
-    if len(
-        lacking := np.flatnonzero(
-            np.isinf([search.score(k) for k in search.candidates]).all(axis=0)
-        )
-    ):
+        if is_hopeless and is_hopeless(search, k):
+            return search
+    if len(lacking := np.flatnonzero(np.isinf(search.best_score()))):
         _force(search, views, search.candidates[0], lacking)
     _split_and_merge(search, views)
     return search
@@ -140,7 +141,7 @@ def _split_and_merge(search: Search, views: Views) -> None:
     while len(sets):
         best_k, before = (
             search.best_k(),
-            np.min([search.score(k) for k in search.candidates], axis=0),
+            search.best_score(),
         )
         for k in np.unique(best_k[sets]).tolist():
             own = sets[(best_k[sets] == k) & np.isfinite(before[sets])]
@@ -155,5 +156,5 @@ def _split_and_merge(search: Search, views: Views) -> None:
                         fewer,
                         moves.merges(views, fewer, above, search.labels(fewer + 1, above)),
                     )
-        after = np.min([search.score(k) for k in search.candidates], axis=0)
+        after = search.best_score()
         sets, has_split = sets[after[sets] < before[sets] - margin(search.problem)], False

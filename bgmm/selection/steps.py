@@ -124,10 +124,7 @@ def search_from_given_starts(
             _from_model(search, k, options.init)
         else:
             _from_labels(search, k, options.init)
-    if (
-        options.equal_weights == AUTO
-        and np.isinf([search.score(k) for k in search.candidates]).all()
-    ):
+    if options.equal_weights == AUTO and np.isinf(search.best_score()).all():
         # Asked for more clusters than the data hold, free weights let one dwindle away.
         search = search_from_given_starts(problem.with_options(equal_weights=True), sample, seeds)
         search.problem = problem

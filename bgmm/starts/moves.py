@@ -45,7 +45,7 @@ def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Pa
         return Partitions.named(
             "all rows", sets, np.zeros((len(sets), len(views.weights)), np.int16)
         )
-    tries = int(np.clip(_TRIED_ROWS // len(views.weights), 1, _MAX_TRIES))
+    tries = int(np.clip(_TRIED_ROWS // views.coordinates[..., 0].size, 1, _MAX_TRIES))
     parts = []
     for draw, view in enumerate(views.named):
         labels = views.kmeans(

@@ -4,7 +4,7 @@ import numpy as np
 
 from bgmm.support.arrays import Array
 
-_EXACT_UP_TO = 800  # rows or columns, whichever are fewer
+_EXACT_PER_AXIS, _ALWAYS_EXACT = 50, 100  # rows or columns, whichever are fewer
 _POWER_STEPS, _SPARE_AXES = 6, 12
 
 
@@ -16,7 +16,7 @@ def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tu
     """
     width, n_rows = columns.shape
     roots = np.ones(n_rows) if weights is None else np.sqrt(weights)
-    if min(width, n_rows) > _EXACT_UP_TO:
+    if min(width, n_rows) > max(_EXACT_PER_AXIS * count, _ALWAYS_EXACT):
         basis = np.random.default_rng(0).standard_normal((n_rows, count + _SPARE_AXES))
         for _ in range(_POWER_STEPS):
             basis = np.linalg.qr(

@@ -59,8 +59,9 @@ class PrincipalComponents:
     def family(self, ranks: Sequence[int], has_missing: bool, width: int | None = None) -> Factor:
         """Return the family that fits data set i at `ranks[i]`, and projects at the last of them."""
         width = width or max(ranks)
-        coarse = np.flatnonzero(self._steps)
-        steps = self._axes[coarse, :width] * (self._steps[coarse, None] / 2)
+        axes = self._axes[(coarse := np.flatnonzero(self._steps)), :width]
+        # A column's levels show in the scores only as far as it has an axis to itself.
+        steps = axes * (self._steps[coarse] / 2 * np.linalg.norm(axes, axis=1))[:, None]
         floor = steps.T @ steps + _LEAST_VARIANCE * np.eye(width)
         return Factor(
             self.space(ranks[-1]), np.array(ranks), has_missing, self.variances[:width], floor

@@ -248,7 +248,8 @@ class FactorTerm(LatentTerm):
     def _saved(self, sizes: Array, ranks: Array) -> Array:
         """Return the parameters (B,) that shrinkage saves: a shape counts by its own rows' share."""
         n_clusters = sizes.shape[1]
-        own = (sizes / (np.abs(sizes) + SHRINKAGE * ranks[:, None])).sum(axis=1) / n_clusters
+        rows = SHRINKAGE * ranks + sizes.sum(axis=1)
+        own = (sizes / (np.abs(sizes) + rows[:, None])).sum(axis=1) / n_clusters
         return (ranks * (ranks + 1) / 2 - 1) * (n_clusters - 1) * (1 - own)
 
 

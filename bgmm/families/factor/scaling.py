@@ -11,7 +11,7 @@ from bgmm.families.spread import quantiles_of
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
-KNEE = 2.0  # standard deviations: beyond it, asinh draws a cell's distance in
+KNEE = 1.5  # standard deviations: beyond it, asinh draws a cell's distance in
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
 _LEVEL_SHARE, _LEVEL_ROWS = 0.05, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
