@@ -154,15 +154,16 @@ def _bisect(leaf: int, points: Array, weights: Array) -> Split:
 
 
 def _merge_successively(points: Array, memberships: Array) -> list[Array]:
-    """Merge the two closest means until one is left. Return the groups (K,) for 1 to K - 1."""
+    """Merge the closest pair, by Ward's distance. Return the groups (K,) for 1 to K - 1."""
     sizes, sums = memberships.sum(axis=0) + 1e-9, memberships.T @ points
     groups, found = np.arange(len(sizes)), list[Array]()
     while len(alive := np.unique(groups)) > 1:
         members = groups == alive[:, None]
-        means = members @ sums / (members @ sizes)[:, None]
+        totals = members @ sizes
+        means = members @ sums / totals[:, None]
         products, (first, second) = means @ means.T, np.triu_indices(len(alive), 1)
         squares = products[first, first] + products[second, second] - 2 * products[first, second]
-        closest = squares.argmin()
+        closest = (squares / (1 / totals[first] + 1 / totals[second])).argmin()
         groups = np.where(groups == alive[second[closest]], alive[first[closest]], groups)
         found.insert(0, groups)
     return found

@@ -147,7 +147,7 @@ def _is_k_chosen(result: Fitted) -> bool:
 
 
 def _on_collapse(result: Fitted, in_memory: bool) -> list[str]:
-    """Explain a K of 1 that is no finding. The default's extra clusters may fail for being absent."""
+    """Explain a K of 1 that is no finding. The default expects absent clusters to collapse."""
     if not every_rival_collapsed(result):
         return []
     lead = "K = 1 is no finding: every fit with more clusters collapsed"
@@ -191,6 +191,7 @@ def _describe_rows(result: Fitted) -> dict[str, list[str]]:
     if result.n_components > 1:
         marked = [
             ", ".join(_in_words(sample, marker) for marker in found if marker.margin >= _MARKED)
+            or "no feature of its own"
             for found in leading_markers(sample, _MARKERS)
         ]
         columns["marked by"] = [*marked, "rows that fit no cluster"][: len(names)]

@@ -1,5 +1,6 @@
 """Plots of the clusters' means: in the features that mark them, and along ordered columns."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -68,7 +69,7 @@ def time_course(
 ) -> Axes:
     """Draw each cluster's mean along ordered columns, with a band of one standard deviation.
 
-    The clusters lie one above another, all on the same scale of the data's own units.
+    The clusters lie one above another, each on its own scale, in the data's units.
 
     Parameters
     ----------
@@ -84,21 +85,11 @@ def time_course(
     cells = np.column_stack([sample.features[name].values[:, at] for name, at in places])
     means, spreads = _means_and_deviations(cells, sample.memberships)
     ax, x = style.axes(ax, (8, float(np.clip(1.5 + 0.6 * k, 4, 10)))), np.arange(len(places))
-    low, high = np.nanmin(means - spreads), np.nanmax(means + spreads)
-    shifts = -1.08 * (high - low or 1) * np.arange(k)
-    colours, labels = style.colours(result.model)[:k], style.component_labels(result.model)
-    for mean, spread, colour in zip(means + shifts[:, None], spreads, colours, strict=True):
-        ax.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.25, linewidth=0)
-        ax.plot(x, mean, color=colour, linewidth=1.5)
-    sizes = np.bincount(sample.codes, minlength=k)
-    for label, size, y in zip(labels, sizes, shifts + (low + high) / 2, strict=False):
-        look: dict[str, Any] = {"transform": ax.get_yaxis_transform(), **style.AS_TYPED}
-        ax.text(1.01, y, f"Cluster {label}\n{size:,} rows", va="center", size=8, **look)
-    _label_lanes(ax, shifts, low, high)
+    _draw_lanes(ax, result, means, spreads)
     shown = x[:: int(np.ceil(len(x) / (_NAMES_PER_INCH * style.size_in_inches(ax)[0])))]
     names = style.shortened(sample.features[places[at][0]].names[places[at][1]] for at in shown)
     ax.set_xticks(shown, names, rotation=90, size=7, **style.AS_TYPED)
-    ax.margins(0.005, 0.01)
+    ax.set_xmargin(0.005)
     blocks = ", ".join(dict.fromkeys(block_label(name) for name, _ in places))
     ax.set_ylabel(f"Mean and standard deviation ({blocks})", **style.AS_TYPED)
     return ax
@@ -139,17 +130,29 @@ def _means_and_deviations(cells: Array, memberships: Array) -> tuple[Array, Arra
     return found.means, np.sqrt(np.maximum(squares - (found.means - found.centre) ** 2, 0))
 
 
-def _label_lanes(ax: Axes, shifts: Array, low: float, high: float) -> None:
-    """Give each lane the same few ticks, and a rule at the one nearest to 0."""
+def _draw_lanes(ax: Axes, result: Fitted, means: Array, spreads: Array) -> None:
+    """Draw cluster k between the heights -k and 1 - k, with ticks in its own units."""
+    colours, labels = style.colours(result.model), style.component_labels(result.model)
+    sizes = np.bincount(result.diagnostic_rows.codes, minlength=len(means))
+    x, across, ticks = np.arange(means.shape[1]), ax.get_yaxis_transform(), dict[float, str]()
+    for k, (mean, spread) in enumerate(zip(means, spreads, strict=True)):
+        band = np.array([mean - spread, mean + spread])
+        seen = band[~np.isnan(band)]
+        ends = (seen.min(), seen.max()) if len(np.unique(seen)) > 1 else (-1.0, 1.0)
+        height = functools.partial(np.interp, xp=ends, fp=(0.06 - k, 0.94 - k))
+        ax.fill_between(x, *height(band), color=colours[k], alpha=0.25, linewidth=0)
+        ax.plot(x, height(mean), color=colours[k], linewidth=1.5)
+        marks = _two_round_values(*ends)
+        ticks |= {height(mark): f"{mark:.6g}" for mark in marks}
+        ax.hlines(height(marks), 0, 1, "#dddddd", transform=across, linewidth=0.5, zorder=0)
+        name = f"Cluster {labels[k]}\nn = {sizes[k]:,}"
+        ax.text(1.01, 0.5 - k, name, va="center", size=8, transform=across, **style.AS_TYPED)
+    ax.set_yticks(list(ticks), list(ticks.values()), size=7)
+    ax.set_ylim(1 - len(means), 1)
+
+
+def _two_round_values(low: float, high: float) -> Array:
+    """Return two that lie well inside a range, and well apart."""
     inset = 0.08 * (high - low)
-    for n_bins in range(2, 8):
-        ticks = np.array(MaxNLocator(n_bins, steps=[1, 2, 5]).tick_values(low, high))
-        if len(inside := ticks[(ticks >= low + inset) & (ticks <= high - inset)]) > 1:
-            break
-    ticks = inside if len(inside) else np.array([low])
-    labels = [f"{tick:.6g}" for tick in ticks] * len(shifts)
-    ax.set_yticks((shifts[:, None] + ticks).ravel(), labels, size=7)
-    look: dict[str, Any] = {"color": style.FAINT, "linewidth": 0.5, "zorder": 0}
-    ax.hlines(
-        shifts + ticks[np.abs(ticks).argmin()], 0, 1, transform=ax.get_yaxis_transform(), **look
-    )
+    values = np.array(MaxNLocator(6, steps=[1, 2, 5]).tick_values(low + inset, high - inset))
+    return values[(values >= low + inset / 2) & (values <= high - inset / 2)][[0, -1]]

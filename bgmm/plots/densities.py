@@ -34,6 +34,7 @@ def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None)
     is_overlay = isinstance(source, Mixture) and ax.has_data()
     (bins,), curves = binned_densities([column], [np.array(ax.get_xlim()) if is_overlay else cells])
     look: dict[str, Any] = {"marker": "o", "markersize": 4} if bins.is_discrete else {}
+    look |= {"linestyle": ""} if column.levels() else {}
     if is_overlay:
         look |= {"color": style.INK, "linestyle": "--", "scalex": False, "scaley": False}
         ax.plot(bins.middles, curves.sum(axis=0), **look)

@@ -56,7 +56,7 @@ def heatmap(
         table = aligned_annotations(result, annotations).iloc[sample.positions[rows]]
     ax = style.axes(ax, (10, 7.5))
     keys, names, labels = Keys(ax), dict[float, Any](), style.component_labels(result.model)
-    keys.add_levels("Cluster (rows)", _with_sizes(result, labels), style.colours(result.model))
+    keys.add_levels("Cluster", _with_sizes(result, labels), style.colours(result.model))
     images, bottom = _draw_blocks(ax, sample, places, rows, names)
     top = _draw_tracks(ax, table, keys, names, len(places))
     band = 1.2 * _TRACK * len(places)
@@ -85,7 +85,7 @@ def _ordered_rows(sample: Sample) -> Array:
 def _with_sizes(result: Fitted, labels: list[str]) -> list[str]:
     sample = result.diagnostic_rows
     sizes = np.bincount(sample.codes, minlength=len(labels))
-    spec = "{} ({:.0%})" if sample.is_partial else "{} ({:,})"
+    spec = "{}: {:.0%}" if sample.is_partial else "{}: n = {:,}"
     return list(map(spec.format, labels, sizes / sizes.sum() if sample.is_partial else sizes))
 
 

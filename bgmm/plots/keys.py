@@ -55,12 +55,13 @@ class Keys:
 
     def add_scale(self, title: str, scale: ScalarMappable, ends: Sequence[str] = ()) -> None:
         """Add a colour bar whose two ends are named, by default by their values."""
-        (width, height), shades = _BAR, scale.cmap(np.linspace(0, 1, 64))[None]
-        left, top = self._place(max(width, len(title) * _LETTER), 2 * _LINE + height)
-        bar = self._ax.inset_axes((left, top - _LINE - height, *_BAR), transform=self._corner)
-        bar.set_axis_off()  # ticks and their layout would cost more than all the rest
-        bar.imshow(shades, aspect="auto", extent=(0, 1, 0, 1))
         low, high = ends or (f"{end:.3g}" for end in scale.get_clim())
+        width, height = max(_BAR[0], len(f"{low}   {high}") * _LETTER), _BAR[1]
+        left, top = self._place(max(width, len(title) * _LETTER), 2 * _LINE + height)
+        place = (left, top - _LINE - height, width, height)
+        bar = self._ax.inset_axes(place, transform=self._corner)
+        bar.set_axis_off()  # ticks and their layout would cost more than all the rest
+        bar.imshow(scale.cmap(np.linspace(0, 1, 64))[None], aspect="auto", extent=(0, 1, 0, 1))
         look: dict[str, Any] = {"size": _FONT, **style.AS_TYPED}
         bar.text(0, 1.25, title, va="bottom", **look)
         bar.text(0, -0.25, low, va="top", **look)

@@ -13,7 +13,7 @@ from bgmm.plots.features import find_column, label_with_block
 from bgmm.support.arrays import Array
 
 _REACH = 3.5  # standard deviations around each cluster's mean
-_TAIL = 0.001  # of a cluster's draws, left out at each end
+_TAIL = 0.005  # of a cluster's draws, left out at each end
 _N_BINS = {1: 400, 2: 120}  # along each axis, by the number of axes
 _MOST_VALUES = 60  # whole numbers that get a bin each
 _DRAWS = 20_000  # from each component
@@ -64,9 +64,13 @@ class Feature(NamedTuple):
         return self.is_continuous and has_formula(self.model, self.block)
 
     def centres(self) -> Array:
-        """Return the clusters' means (K,), apart from any point masses."""
+        """Return the clusters' means (K,), apart from any point masses, or their likeliest levels."""
+        parameters = self.model.parameters[self.block]
         if self.is_continuous:
-            return self.model.parameters[self.block].means[:, self.position]
+            return parameters.means[:, self.position]
+        if self.levels():  # a mean of codes would mean nothing
+            codes, chances = (a[..., self.position] for a in point_masses(parameters))
+            return codes[chances.argmax(axis=1)]
         return _draw([self])[: self.model.n_components, :, 0].mean(axis=1)
 
     def levels(self) -> dict[float, Any]:

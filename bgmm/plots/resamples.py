@@ -21,8 +21,7 @@ _SINGLE_CLOUD: dict[str, Any] = {"color": "#b0003a", "linestyle": "--", "linewid
 def stability(result: Fitted, *, ax: Axes | None = None) -> Axes:
     """Draw each cluster's Jaccard index: its mean, and its middle 50% and 90% over resamples.
 
-    It draws the latest `result.stability()`, and calls that if there is none. The dashed line is the
-    most that a cut of a single cloud reached.
+    It draws the latest `result.stability()`, and calls that if there is none.
     """
     found = _latest_stability(result)
     ax, k, jaccard = style.axes(ax), result.n_components, found.jaccard
@@ -33,9 +32,11 @@ def stability(result: Fitted, *, ax: Axes | None = None) -> Axes:
     ax.scatter(jaccard.mean(), heights, 70, palette, edgecolors=style.INK, zorder=3)
     for mark in (DISSOLVED, STABLE):
         ax.axvline(mark, color=style.FAINT, linestyle=":", zorder=0)
+    key = f"Dotted: unstable under {DISSOLVED}, stable from {STABLE}"
     if k > 1:
         ax.axvline(found.single_cloud, **_SINGLE_CLOUD)
-        ax.set_title("Dashed: the best cut of a single cloud", loc="left", fontsize="small")
+        key += "\nDashed: the best cut of a single cloud"
+    ax.set_title(key, loc="left", fontsize="small")
     ax.set_yticks(heights, style.component_labels(result.model)[:k], **style.AS_TYPED)
     ax.set(xlim=(0, 1.03), ylim=(k - 0.5, -0.5), ylabel="Cluster")
     ax.set_xlabel(f"Jaccard index over {len(jaccard):,} resamples")

@@ -127,7 +127,8 @@ def _factor_model(result: Fitted) -> list[str]:
 
 
 def _data(result: Fitted) -> list[str]:
-    table, top, covariates = result.dataset.table, result.options.top_variable, _covariates(result)
+    table, top = result.dataset.table, result.options.top_variable
+    covariates = result.model.covariates.names if result.model.covariates else []
     reasons = result.set_aside.reason.value_counts(sort=False)
     left_out = [f"{counted(count, 'feature')} as {reason}" for reason, count in reasons.items()]
     missing = "Any missing values were marginalised, not imputed."
@@ -137,17 +138,12 @@ def _data(result: Fitted) -> list[str]:
         f"Only the {top or 0:,} most variable features of each wider block were used.": top,
         f"We left out {listed(left_out or [''])}.": left_out,
         f"The effects of {listed(covariates or [''])} on every continuous feature were shared by "
-        "the clusters, and estimated with them.": covariates,
+        "the clusters, and estimated with them; features are described with those effects removed.": covariates,
         missing: True,
         "Rows had frequency weights.": table.weights is not None,
         "Rows of known class were held in their clusters.": table.known is not None,
     }
     return [sentence for sentence, applies in sentences.items() if applies]
-
-
-def _covariates(result: Fitted) -> list[Any]:
-    covariates = getattr(result.model, "covariates", None)
-    return list(covariates.names) if covariates else []
 
 
 def _fitting(result: Fitted) -> list[str]:

@@ -23,11 +23,15 @@ def draw_marginal(
     chosen = np.concatenate([places[name][at] for name, at in columns.items()])
     values = space.loadings[chosen] @ _scores(clusters, labels, rng).T
     values += _residuals(space, chosen, len(labels), rng)
-    scalings = {
-        name: Scaling(*(field[..., at] for field in space.scalings[name]))
-        for name, at in columns.items()
-    }
+    scalings = {name: _widened(space.scalings[name], at) for name, at in columns.items()}
     return undo_scalings({name: space.families[name] for name in columns}, scalings, values)
+
+
+def _widened(scaling: Scaling, columns: Array) -> Scaling:
+    """Take some columns. Held to the fitted range, their tails would pile up at its ends."""
+    taken = Scaling(*(field[..., columns] for field in scaling))
+    margin = (taken.high - taken.low) / 2
+    return taken._replace(low=taken.low - margin, high=taken.high + margin)
 
 
 def _scores(clusters: Students, labels: Array, rng: np.random.Generator) -> Array:
