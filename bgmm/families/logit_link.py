@@ -6,6 +6,7 @@ block that stays on the scale of proportions.
 
 import numpy as np
 
+from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array
 
 _AT_ENDS, _TIED = 0.001, 0.25  # shares of the cells at each end, and of the others that repeat
@@ -39,8 +40,10 @@ def to_line(columns: Array, link: Array) -> tuple[Array, Array | None]:
     if np.isnan(link).any():
         return columns, None
     inside = np.minimum(np.maximum(columns, link[0, :, None]), link[1, :, None])
-    logs, complements = np.log(inside), np.log(1 - inside)
-    return logs - complements, -(logs + complements)
+    logs, complements = log(inside), log(1 - inside)
+    logits = np.subtract(logs, complements, out=inside)
+    logs += complements
+    return logits, np.negative(logs, out=logs)
 
 
 def from_line(values: Array, link: Array) -> Array:

@@ -22,6 +22,7 @@ from bgmm.support.agreement import adjusted_rand_index
 
 RANKS = (2, 3, 4, 5, 6, 8, 11, 16)
 _ROWS_PER_FACTOR = 5
+_VERY_STRONG = 10  # evidence, on the usual scale for BIC
 
 
 class RankSearch:
@@ -60,9 +61,7 @@ class RankSearch:
         """Choose the rank, and finish its fits on all rows."""
         search, views, sampled = self._search, self._views, self._sampled
         require_gaps(search, views, np.arange(len(self._ranks)))
-        chosen, best_k = _most_typical(search), search.best_k()
-        if _is_narrow(self._components) and best_k[-1] > best_k[chosen]:
-            chosen = len(best_k) - 1  # the whole table shows a gap that its leading axes hide
+        chosen = _most_typical(search, _is_narrow(self._components))
         if self._problem.options.has_default_starts:
             add_seeded_starts(
                 search, views, chosen, functools.partial(veto_without_gaps, search, views)
@@ -111,7 +110,7 @@ def _under(problem: Problem, family: Factor) -> Problem:
     )
 
 
-def _most_typical(search: Search) -> int:
+def _most_typical(search: Search, last_is_whole: bool) -> int:
     """Return the rank whose partition agrees best with the others that have several clusters.
 
     Likelihoods at two ranks are of different scores, so no criterion can compare them. Of ranks that
@@ -119,11 +118,16 @@ def _most_typical(search: Search) -> int:
     """
     best_k, ranks = search.best_k(), np.arange(search.problem.n_sets)
     sound = ranks[np.isfinite([search.score(k)[at] for at, k in enumerate(best_k)])]
-    several = sound[best_k[sound] > 1]
+    several, single = sound[best_k[sound] > 1], sound[best_k[sound] == 1]
+    if len(single):  # among so many tries, one cloud of few rows will give some weak clusters
+        several = several[search.score(1)[several] - search.best_score()[several] > _VERY_STRONG]
     if len(several) < 2:
-        return int(max(several, default=max(sound, default=0)))
+        return int(max(several, default=max(single, default=0)))
     labels = np.zeros((len(ranks), search.problem.table.n_rows), int)
     for k in np.unique(best_k[several]).tolist():
         labels[several[best_k[several] == k]] = search.labels(k, several[best_k[several] == k])
     agreement = adjusted_rand_index(labels[several, None], labels[several]).sum(axis=1)
-    return int(several[np.flatnonzero(agreement > agreement.max() - 1e-9)[-1]])
+    typical = several[np.flatnonzero(agreement > agreement.max() - 1e-9)[-1]]
+    # The whole table can show a gap that its leading axes hide.
+    is_hidden = last_is_whole and several[-1] == ranks[-1] and best_k[-1] > best_k[typical]
+    return int(ranks[-1] if is_hidden else typical)

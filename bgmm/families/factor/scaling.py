@@ -8,6 +8,7 @@ import numpy as np
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.spread import quantiles_of
+from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
@@ -154,15 +155,17 @@ def _draw_in(
     """Standardise columns (p, n) and tame their tails. Also sum each row's log slopes (n,)."""
     ratios = line - centre[:, None]
     ratios *= 1 / (KNEE * scale[:, None])
-    slopes = np.log1p(np.square(ratios))
-    slopes *= -0.5
-    slopes -= np.log(scale)[:, None]
+    roots = np.square(ratios)
+    roots += 1
+    slopes = log(np.sqrt(roots, out=roots))
+    slopes += np.log(scale)[:, None]
     if link_slopes is not None:
-        slopes += link_slopes
+        slopes -= link_slopes
     sums = slopes.sum(axis=0)
-    np.arcsinh(ratios, out=ratios)
-    ratios *= KNEE
-    return ratios, np.nansum(slopes, axis=0) if np.isnan(sums).any() else sums
+    roots += np.abs(ratios)
+    asinh = np.copysign(log(roots), ratios, out=ratios)
+    asinh *= KNEE
+    return asinh, -(np.nansum(slopes, axis=0) if np.isnan(sums).any() else sums)
 
 
 def _level_steps(ordered: Array, scaled: Array) -> Array:
