@@ -5,6 +5,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,45 @@ from bgmm.diagnostics.simulation import Cloud
 from bgmm.em.chunk import Chunk
 from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.factor.refitting import cells_of_scores, completed
-from bgmm.selection.split_merge import search_from_default_starts
+from bgmm.selection.search import Search
+from bgmm.selection.split_merge import rough_rules, search_from_default_starts
 from bgmm.starts.views import View, Views
 from bgmm.support.arrays import Array
 from bgmm.support.eigen import leading_axes
 
 _BASIS = 64  # principal components of all rows, among which a resample finds its own axes
+_SEARCHED_ROWS, _PER_CLUSTER = 1500, 50
+_LAST_PASSES = 5  # over all rows, after a search of some
+_RUNS = 3  # of one weighting, that share a batch
 _FAR = 4.0  # times the median squared length: a row further out turns the axes no more
+
+
+class _Subset(NamedTuple):
+    """The rows to search, and how many of the table's rows each stands for."""
+
+    rows: Array
+    factors: Array
+
+    @classmethod
+    def stratified(cls, codes: Array) -> "_Subset":
+        """Draw rows at random, but so that a small cluster keeps enough of them to be found."""
+        chances = np.maximum(_SEARCHED_ROWS / len(codes), _PER_CLUSTER / np.bincount(codes)[codes])
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(codes)) < chances)
+        return cls(rows, 1 / np.minimum(chances[rows], 1))
+
+    def of(self, chunk: Chunk) -> Chunk:
+        """Return those rows of a chunk, with the total weight of all."""
+        if len(self.rows) == chunk.n_rows:
+            return chunk
+        weights = chunk.row_weights[..., self.rows] * self.factors
+        weights *= chunk.row_weights.sum(axis=-1, keepdims=True) / weights.sum(-1, keepdims=True)
+        return chunk.take(self.rows)._replace(weights=weights)
 
 
 class FreshSearch(ABC):
     """A table that can be clustered from scratch, with the result's model and structure.
+
+    Of a long table only some rows are searched, and the best fits are then run on with all.
 
     Attributes
     ----------
@@ -31,33 +60,52 @@ class FreshSearch(ABC):
         0 for a row that takes no part.
     """
 
-    def __init__(self, problem: Refit, chunk: Chunk) -> None:
-        self._problem, self._chunk, self.weights = problem, chunk, chunk.row_weights
+    def __init__(self, problem: Refit, chunk: Chunk, searched: _Subset) -> None:
+        self._problem, self._chunk, self._searched = problem, chunk, searched
+        self.weights = chunk.row_weights
 
     @staticmethod
     def of(refitter: Refitter) -> "FreshSearch":
         """Return the search on a result's own rows."""
         problem, chunk, sample = refitter.problem, refitter.chunk, refitter.sample
+        searched = _Subset.stratified(sample.codes)
         if refitter.factor is None:
-            return _OnColumns(problem, chunk)
+            return _OnColumns(problem, chunk, searched)
         values = completed(refitter.factor, refitter.scaled, chunk.blocks[FACTORS])
         # As in a fit, the scores are searched without a noise component.
         weights = chunk.row_weights * (sample.codes < sample.model.n_components)
         basis = values.T @ leading_axes(values, _BASIS, _tamed(values.T, weights))[1]
-        quiet = replace(problem, structure=problem.structure._replace(noise=False))
-        return _OnScores(
-            quiet.with_options(noise=False), chunk._replace(weights=weights), refitter.factor, basis
+        # Each space is turned to lie along the fitted one, whose axes may have other signs.
+        floor = np.diag(np.diag(refitter.factor.floor))
+        factor = replace(refitter.factor, has_missing=False, floor=floor)
+        problem = replace(
+            problem.with_options(noise=False),
+            families=problem.families | {FACTORS: factor},
+            structure=problem.structure._replace(noise=False),
         )
+        basis = np.pad(basis, [(0, 0), (0, max(0, factor.width - basis.shape[1]))])
+        return _OnScores(problem, chunk._replace(weights=weights), searched, factor, basis)
+
+    def cells_per_search(self, k: int) -> int:
+        """Return the size of the largest array that the search of one weighting needs."""
+        per_run = max(self._problem.joint.product.n_statistics, len(self._searched.rows))
+        return (k + 1) * max(_RUNS * per_run, len(self.weights))
+
+    def search(self, weights: Array, values_of_k: Sequence[int]) -> Search:
+        """Search B weightings (B, n), each as one data set."""
+        sets = self._sets(weights)
+        some = self._searched.of(sets)
+        problem = self._problem.with_options(n_components=tuple(values_of_k))
+        search = search_from_default_starts(problem.on_sets(some), self._views(some))
+        return search if some is sets else _run_on(search, problem.on_sets(sets))
 
     def labels(self, weights: Array, values_of_k: Sequence[int]) -> Array:
         """Search B weightings (B, n), and label all rows: (values of K, B, n), with K for noise.
 
         Where every start collapses, all rows get the label -1.
         """
-        problem, views = self._pose(weights)
-        problem = problem.with_options(n_components=tuple(values_of_k))
-        search = search_from_default_starts(problem, views)
-        labels = np.full((len(values_of_k), *weights.shape), -1)
+        search = self.search(weights, values_of_k)
+        labels = np.full((len(values_of_k), *weights.shape), -1, np.int16)
         for found, k in zip(labels, values_of_k, strict=True):
             if len(sound := sound_sets(search, k)):
                 found[sound] = np.where(self.weights > 0, search.labels(k, sound), k)
@@ -68,8 +116,12 @@ class FreshSearch(ABC):
         """Return the search on a single cloud with the table's means and covariance."""
 
     @abstractmethod
-    def _pose(self, weights: Array) -> tuple[Refit, Views]:
-        """Return the problem on some weightings (B, n), and the views for its starts."""
+    def _sets(self, weights: Array) -> Chunk:
+        """Return the data sets of some weightings (B, n)."""
+
+    @abstractmethod
+    def _views(self, sets: Chunk) -> Views:
+        """Return the views for the starts on those data sets' searched rows."""
 
     @functools.cached_property
     def _cloud(self) -> Cloud:
@@ -79,39 +131,38 @@ class FreshSearch(ABC):
 class _OnColumns(FreshSearch):
     """The search under a model of the blocks' own columns."""
 
-    def __init__(self, problem: Refit, chunk: Chunk) -> None:
-        super().__init__(problem, chunk)
-        self._views = Views(chunk, problem.families, problem.blocks)
+    def __init__(self, problem: Refit, chunk: Chunk, searched: _Subset) -> None:
+        super().__init__(problem, chunk, searched)
+        self._common = Views(searched.of(chunk), problem.families, problem.blocks)
 
     def twin(self, rng: np.random.Generator) -> FreshSearch:
-        return _OnColumns(self._problem, Chunk(self._cloud.draw(rng), self.weights))
+        return _OnColumns(self._problem, Chunk(self._cloud.draw(rng), self.weights), self._searched)
 
-    def _pose(self, weights: Array) -> tuple[Refit, Views]:
-        joint = self._views.coordinates[0]
-        axes = _principal_axes(joint, np.minimum(weights, self.weights), joint.shape[1])
-        problem = self._problem.on_sets(self._chunk._replace(weights=weights))
-        return problem, _WeightedViews(self._views, weights, joint @ axes)
+    def _sets(self, weights: Array) -> Chunk:
+        return self._chunk._replace(weights=weights)
+
+    def _views(self, sets: Chunk) -> Views:
+        joint, once = self._common.coordinates[0], np.minimum(sets.row_weights, self._common.weights)
+        leading = joint @ _principal_axes(joint, once, joint.shape[1])
+        return _WeightedViews(self._common, sets.row_weights, leading)
 
 
 class _OnScores(FreshSearch):
     """The search under the factor model, in which each weighting has a space of its own."""
 
-    def __init__(self, problem: Refit, chunk: Chunk, factor: Factor, basis: Array) -> None:
-        # Each space is turned to lie along the fitted one, whose axes may have other signs.
-        self._factor = replace(factor, has_missing=False, floor=np.diag(np.diag(factor.floor)))
-        super().__init__(
-            replace(problem, families=problem.families | {FACTORS: self._factor}), chunk
-        )
-        self._basis = np.pad(basis, [(0, 0), (0, max(0, factor.width - basis.shape[1]))])
+    def __init__(
+        self, problem: Refit, chunk: Chunk, searched: _Subset, factor: Factor, basis: Array
+    ) -> None:
+        super().__init__(problem, chunk, searched)
+        self._factor, self._basis = factor, basis
 
     def twin(self, rng: np.random.Generator) -> FreshSearch:
         deviations = np.sqrt(np.average(self._basis**2, axis=0, weights=self.weights))
         basis = rng.standard_normal(self._basis.shape) * deviations
-        basis = basis @ _principal_axes(basis, self.weights[None], basis.shape[1])[0]
         chunk = Chunk(self._cloud.draw(rng), self.weights)
-        return _OnScores(self._problem, chunk, self._factor, basis)
+        return _OnScores(self._problem, chunk, self._searched, self._factor, basis)
 
-    def _pose(self, weights: Array) -> tuple[Refit, Views]:
+    def _sets(self, weights: Array) -> Chunk:
         rank = self._factor.width
         # In a wide table a row that is drawn twice would make an axis of its own.
         once = _tamed(self._basis, np.minimum(weights, self.weights))
@@ -119,11 +170,11 @@ class _OnScores(FreshSearch):
         left, _, right = np.linalg.svd(axes[:, :rank])
         scores = self._basis @ (axes @ (left @ right).swapaxes(1, 2))
         blocks = self._chunk.blocks | {FACTORS: cells_of_scores(self._factor, scores)}
-        chunk = Chunk(blocks, self.weights, self._chunk.known)
-        views = Views(chunk, self._problem.families, self._problem.blocks)
-        return self._problem.on_sets(chunk._replace(weights=weights)), _WeightedViews(
-            views, weights
-        )
+        return Chunk(blocks, weights, self._chunk.known)
+
+    def _views(self, sets: Chunk) -> Views:
+        views = Views(sets._replace(weights=None), self._problem.families, self._problem.blocks)
+        return _WeightedViews(views, sets.row_weights)
 
 
 class _WeightedViews(Views):
@@ -144,6 +195,15 @@ class _WeightedViews(Views):
     ) -> Array:
         weights = self._each[sets] * (1.0 if weights is None else weights)
         return super().kmeans(view, k, seeds, sets, tries, weights)
+
+
+def _run_on(rough: Search, problem: Refit) -> Search:
+    """Take a search's leaders to all rows."""
+    search, rules = Search(problem), replace(rough_rules(problem), max_iter=_LAST_PASSES)
+    for k in rough.candidates:
+        if len(sound := sound_sets(rough, k)):
+            search.run(k, rough.from_leaders(k, sound, rough.leading(k, sound)[0]), rules)
+    return search
 
 
 def _principal_axes(points: Array, weights: Array, count: int) -> Array:

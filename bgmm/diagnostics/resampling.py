@@ -1,10 +1,13 @@
 """The nonparametric bootstrap: resampled rows as weights, and refitted clusters matched back."""
 
+import itertools
+
 import numpy as np
 
 from bgmm.support.arrays import Array
 
 _FEWEST_DRAWS = 2
+_FEW_CLUSTERS = 6  # for which trying every pairing is quicker than importing SciPy's solver
 
 
 def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -39,11 +42,17 @@ def match_clusters(codes: Array, labels: Array, k: int, weights: Array) -> tuple
 
 def _assign(similarity: Array) -> Array:
     """Solve B assignment problems (B, K, K). Where no two rows want one column, each gets it."""
-    partners = similarity.argmax(axis=2)
-    for contested in np.flatnonzero((np.diff(np.sort(partners), axis=1) == 0).any(axis=1)):
-        from scipy.optimize import linear_sum_assignment  # slower to import than most bootstraps
+    partners, k = similarity.argmax(axis=2), similarity.shape[1]
+    contested = np.flatnonzero((np.diff(np.sort(partners), axis=1) == 0).any(axis=1))
+    if k <= _FEW_CLUSTERS:
+        orders = np.array(list(itertools.permutations(range(k))))
+        totals = similarity[contested][:, np.arange(k), orders].sum(axis=2)
+        partners[contested] = orders[totals.argmax(axis=1)]
+        return partners
+    for at in contested:
+        from scipy.optimize import linear_sum_assignment
 
-        partners[contested] = linear_sum_assignment(similarity[contested], maximize=True)[1]
+        partners[at] = linear_sum_assignment(similarity[at], maximize=True)[1]
     return partners
 
 

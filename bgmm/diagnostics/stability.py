@@ -19,7 +19,6 @@ from bgmm.support.arrays import Array
 STABLE, DISSOLVED = 0.85, 0.6  # of the mean Jaccard index
 _CUTS = 20  # clusters of twins: another such cluster beats them all less than 5% of the time
 _FEWEST_TWINS, _RESAMPLES_OF_TWIN = 4, 8
-_RUNS = 3  # of one resample that share a batch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,15 +101,13 @@ class _Recovery(NamedTuple):
 
 def stability(result: Fitted, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
-    refitter, k = Refitter(result), result.n_components
-    sample, search = refitter.sample, FreshSearch.of(refitter)
-    cells = _RUNS * refitter.cells_per_fit(k)
-    (labels,) = _resampled_labels(search, [k], effort, cells)
+    sample, search, k = result.diagnostic_rows, FreshSearch.of(Refitter(result)), result.n_components
+    (labels,) = _resampled_labels(search, [k], effort)
     jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
     single_cloud = np.nan
     if k > 1:
         n_twins = max(_FEWEST_TWINS, -(-_CUTS // k))
-        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins), cells)
+        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins)) 
         single_cloud = float(cuts.max())
     stayed = (labels == sample.codes).mean(axis=0)
     return Stability(
@@ -126,12 +123,11 @@ def stability_by_k(
     result: Fitted, n_components: Iterable[int] | None, effort: Effort
 ) -> pd.DataFrame:
     """See `FitResult.stability_by_k`."""
-    values_of_k, refitter = _values_of_k(result, n_components), Refitter(result)
-    sample, search = refitter.sample, FreshSearch.of(refitter)
-    cells = _RUNS * refitter.cells_per_fit(max(values_of_k))
+    values_of_k = _values_of_k(result, n_components)
+    sample, search = result.diagnostic_rows, FreshSearch.of(Refitter(result))
     found = search.labels(search.weights[None], values_of_k)[:, 0]
-    refits = _resampled_labels(search, values_of_k, effort, cells)
-    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS), cells)
+    refits = _resampled_labels(search, values_of_k, effort)
+    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS)) 
     rows = []
     for k, codes, labels, of_twins in zip(values_of_k, found, refits, cuts, strict=True):
         codes = sample.codes if k == result.n_components else codes
@@ -152,25 +148,26 @@ def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:
 
 
 def _resampled_labels(
-    search: FreshSearch, values_of_k: Sequence[int], effort: Effort, cells: int
+    search: FreshSearch, values_of_k: Sequence[int], effort: Effort
 ) -> Array:
     """Return all rows' labels (values of K, resamples, n) under the fits to resamples."""
 
     def batch(count: int, rng: np.random.Generator) -> Array:
         return search.labels(resampled(search.weights, count, rng), values_of_k)
 
-    return np.concatenate(effort.in_batches("Stability", cells, batch), axis=1)
+    return np.concatenate(effort.in_batches("Stability", search.cells_per_search(max(values_of_k)), batch), axis=1)
 
 
 def _cuts_of_twins(
-    search: FreshSearch, values_of_k: Sequence[int], effort: Effort, cells: int
+    search: FreshSearch, values_of_k: Sequence[int], effort: Effort
 ) -> list[Array]:
     """Return, for each K, the mean Jaccard indices (twins, K) of cuts of single clouds."""
+    size = batch_size(search.cells_per_search(max(values_of_k)))
 
     def cut(rng: np.random.Generator) -> list[Array]:
         twin = search.twin(rng)
         weights = np.vstack([twin.weights, resampled(twin.weights, _RESAMPLES_OF_TWIN, rng)])
-        parts = np.array_split(weights, -(-len(weights) // batch_size(cells)))
+        parts = np.array_split(weights, -(-len(weights) // size))
         found = np.concatenate([twin.labels(part, values_of_k) for part in parts], axis=1)
         return [
             _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0)
