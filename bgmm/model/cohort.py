@@ -10,7 +10,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.stored import Entries
-from bgmm.model.reach import Reach, watched
+from bgmm.model.reach import Reach, watched, watched_columns
 from bgmm.model.rescaling import Margins
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.standardising import moments
@@ -19,11 +19,12 @@ FEWEST_ROWS = 10  # that make a cohort
 _FEWEST_COLUMNS = 3  # fewer are often asked about on a grid, which is no cohort
 _MAX_ROWS, _MAX_CELLS, _ENOUGH_ROWS = 4000, 2**23, 500
 _OFFSET = 0.7  # deviations within clusters
+_NARROW = 0.5  # of the fitted columns' deviations
 _STANDARD, _NOT_STANDARD = 0.1, 0.3  # distances from means of 0 and deviations of 1
 
 CURE = (
-    "Prepare it as the fitted data were (the same logs, units and normalisation) or, if its make-up "
-    "is similar, pass rescale=True (on the command line, --rescale)"
+    "Prepare it as the fitted data were (the same logs, units and normalisation) or, if its "
+    "make-up is similar, pass rescale=True (on the command line, --rescale)"
 )
 
 
@@ -83,17 +84,20 @@ class Cohort:
         return None
 
     def _fault(self, name: str, rows: Chunk) -> str | None:
-        values, reach = self._watched(rows, name), self.reaches[name]
+        values, reach, margins = self._watched(rows, name), self.reaches[name], self.margins[name]
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) < FEWEST_ROWS or values.shape[1] < _FEWEST_COLUMNS:
             return None
-        if _is_z_scored(rows.cells(name), self.margins[name]):
+        if _is_z_scored(rows.cells(name), margins):
             return "its columns are z-scores, and the fitted ones were not"
         distances = reach.distances(values)
         if (is_near := distances.min(axis=1) <= 1).mean() < 0.5:
             return f"{1 - is_near.mean():.0%} of its rows are far from every cluster"
-        if (offset := reach.offset(values[is_near], distances[is_near].argmin(axis=1))) > _OFFSET:
+        residuals = reach.residuals(values[is_near], distances[is_near].argmin(axis=1))
+        if (offset := reach.offset(residuals)) > _OFFSET:
             return f"its columns' baselines are off by about {offset:.1f} standard deviations"
+        if reach.is_too_tight(residuals) and (ratio := _spread_ratio(values, margins)) < _NARROW:
+            return f"its columns have about {ratio:.0%} of the spread that they had"
         return None
 
     def _watched(self, chunk: Chunk, name: str) -> Array:
@@ -108,8 +112,18 @@ def some_positions(table: Table) -> Array:
     return np.sort(np.random.default_rng(0).choice(table.n_rows, size, replace=False))
 
 
+def _spread_ratio(values: Array, fitted: Margins) -> float:
+    """Return the median ratio of `watched` columns' deviations to the fitted ones."""
+    _, deviations, counts = (
+        part[0] for part in moments(np.where(np.isinf(values), np.nan, values))
+    )
+    before = fitted.deviations[watched_columns(len(fitted.deviations))]
+    used = (counts >= FEWEST_ROWS) & (before > 0)
+    return float(np.median(deviations[used] / before[used])) if used.any() else 1.0
+
+
 def _is_z_scored(cells: Array, fitted: Margins) -> bool:
-    """Say whether new cells have been standardised, which leaves rows near a centred fit's middle."""
+    """Say whether new cells are z-scores, which may well lie inside a centred fit's reach."""
     means, deviations, counts = (part[0] for part in moments(cells))
     used = (counts >= FEWEST_ROWS) & (fitted.deviations > 0)
     if not used.any() or not _from_standard(means[used], deviations[used]) < _STANDARD:

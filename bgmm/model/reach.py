@@ -5,6 +5,7 @@ model's density would show that, but not on a common scale once cells are missin
 measured here in a plain way that serves every model: column by column, on the block's `Scale`.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ _MAX_AXES, _COLUMNS_PER_AXIS = 10, 4
 _HUBER = 5.0  # deviations, beyond which a cell counts in proportion and not by its square
 _TAIL = 7.0  # a chi-square exceeds `_allowance` with a chance under exp(-7)
 _QUANTILE, _MARGIN, _WIDEST = 0.98, 1.5, 3.0
-_LEAST_VARIANCE = 1e-2  # of a column's, over all clusters
+_FEWEST_CELLS = 6
+_UNKNOWN = 1e150  # a spread at which no cell counts
 
 
 class Reach(NamedTuple):
@@ -35,6 +37,8 @@ class Reach(NamedTuple):
         The main directions in which rows vary inside their clusters.
     limit : ndarray of shape ()
         The distance beyond which a row is far.
+    tightest : ndarray of shape ()
+        The mean squared residual of the rows that lay closest to their clusters.
     chance : ndarray of shape ()
         The squared `offset` that the centres' own errors would give.
     """
@@ -44,6 +48,7 @@ class Reach(NamedTuple):
     spreads: Array
     axes: Array
     limit: Array
+    tightest: Array
     chance: Array
 
     @classmethod
@@ -54,17 +59,15 @@ class Reach(NamedTuple):
         ends += np.outer([-1, 1], ends[0] == ends[1])  # a column of 0s and 1s alone
         values = np.clip(values, *ends)
         centres, deviations = _clusters(values, memberships)
-        n_rows, n_clusters = memberships.shape
         codes = memberships.argmax(axis=1)
         residuals = (values - centres[codes]) / deviations[codes]
-        distances, axes = _distances(residuals), _main_axes(np.nan_to_num(residuals))
-        # New rows had no part in the means and variances, and lie further out than fitted ones.
-        spare = max(n_rows - n_clusters, 3)
-        inflation = (n_rows + n_clusters) / n_rows * spare / (spare - 2)
-        usual = _MARGIN * inflation * max(1.0, np.quantile(distances, _QUANTILE))
-        limit = np.clip(1.01 * distances.max(), usual, _WIDEST * usual)
-        chance = inflation * n_clusters / n_rows
-        return cls(ends, centres, deviations, axes, np.asarray(limit), np.asarray(chance))
+        tightest = np.quantile(_mean_squares(residuals), 1 - _QUANTILE)
+        axes = _main_axes(np.nan_to_num(residuals))
+        distances = _held_out_distances(values, memberships)
+        usual = _MARGIN * max(1.0, np.quantile(distances, _QUANTILE))
+        limit = np.clip(1.1 * distances.max(), usual, _WIDEST * usual)
+        chance = len(centres) / len(values)
+        return cls(ends, centres, deviations, axes, *map(np.asarray, (limit, tightest, chance)))
 
     @classmethod
     def from_arrays(cls, entries: Entries, width: int) -> "Reach":
@@ -76,6 +79,7 @@ class Reach(NamedTuple):
             entries.positive("spreads", *shape),
             entries.finite("axes", shape[1], entries.length("axes", 1)),
             entries.positive("limit"),
+            entries.finite("tightest"),
             entries.positive("chance"),
         )
 
@@ -84,12 +88,19 @@ class Reach(NamedTuple):
         values, clusters = self._finite(values), zip(self.centres, self.spreads, strict=True)
         return np.column_stack([_distances((values - c) / d) for c, d in clusters]) / self.limit
 
-    def offset(self, values: Array, codes: Array) -> float:
-        """Return how many deviations a typical column is off, in rows of the given clusters (n,).
+    def residuals(self, values: Array, codes: Array) -> Array:
+        """Return rows (n, m) in deviations from the given clusters (n,)."""
+        return (self._finite(values) - self.centres[codes]) / self.spreads[codes]
+
+    def is_too_tight(self, residuals: Array) -> bool:
+        """Say whether most rows lie closer to their clusters than almost any fitted row did."""
+        return bool(np.median(_mean_squares(residuals)) < self.tightest / _MARGIN)
+
+    def offset(self, residuals: Array) -> float:
+        """Return how many deviations a typical column is off, over some rows' residuals (n, m).
 
         Another make-up is no offset: neither other shares of the clusters, nor a move along `axes`.
         """
-        residuals = (self._finite(values) - self.centres[codes]) / self.spreads[codes]
         residuals, seen = np.nan_to_num(residuals).clip(-_HUBER, _HUBER), ~np.isnan(residuals)
         # The product of two halves' means leaves out the noise that a square would count.
         counts = np.array([seen[half::2].sum(axis=0) for half in (0, 1)])
@@ -128,13 +139,25 @@ def _clusters(values: Array, memberships: Array) -> tuple[Array, Array]:
     centre = (moments.counts * means).sum(axis=0) / total
     overall = pooled + (moments.counts * (means - centre) ** 2).sum(axis=0) / total
     n_seen = (~np.isnan(values)).sum(axis=0)
-    pooled *= n_seen / np.maximum(n_seen - len(means), 1)
-    variances = np.maximum(
-        variances, np.where(pooled > 1e-12 * overall, pooled, _LEAST_VARIANCE * overall)
-    )
+    # One row's worth of the overall variance keeps a column from being tight by luck.
+    pooled = (n_seen * pooled + overall) / (np.maximum(n_seen - len(means), 0) + 1)
     # A column seen in a few rows alone shows no spread to judge by.
-    is_known = (overall > 0) & (n_seen >= min(len(values), 2 * len(means) + 4))
-    return means, np.where(is_known, np.sqrt(variances), 1e150)
+    is_known = (overall > 1e-24 * centre**2) & (n_seen >= min(len(values), _FEWEST_CELLS))
+    return means, np.where(is_known, np.sqrt(np.maximum(variances, pooled)), _UNKNOWN)
+
+
+def _held_out_distances(values: Array, memberships: Array) -> Array:
+    """Measure each half of the rows by the other's clusters, as new rows will be measured."""
+    codes, distances = memberships.argmax(axis=1), np.zeros(len(values))
+    order = np.argsort(codes, kind="stable")  # so that each half has half of every cluster
+    for held, rest in itertools.permutations(
+        [order[::2], order[1::2]] if len(order) > 1 else [], 2
+    ):
+        centres, deviations = _clusters(values[rest], memberships[rest])
+        distances[held] = _distances(
+            (values[held] - centres[codes[held]]) / deviations[codes[held]]
+        )
+    return distances
 
 
 def _distances(residuals: Array) -> Array:
@@ -144,6 +167,11 @@ def _distances(residuals: Array) -> Array:
     counts = np.maximum(sizes.shape[1] - missing.sum(axis=1), 1)
     capped = np.minimum(sizes, _HUBER)
     return np.einsum("nm,nm->n", capped, 2 * sizes - capped) / _allowance(counts)
+
+
+def _mean_squares(residuals: Array) -> Array:
+    counts = np.maximum((~np.isnan(residuals)).sum(axis=1), 1)
+    return np.nansum(residuals**2, axis=1) / counts
 
 
 def _allowance(counts: Array) -> Array:
