@@ -26,6 +26,11 @@ def test_text_stays_and_numbers_are_read(tmp_path, name, columns):
     pd.testing.assert_frame_equal(read_mixed_table(tmp_path / name), CLINICAL[columns])
 
 
+def test_the_ids_may_follow_a_column_of_levels(tmp_path):
+    CLINICAL.reset_index()[["ER", "sample", "age"]].to_csv(tmp_path / "t.csv", index=False)
+    pd.testing.assert_frame_equal(read_mixed_table(tmp_path / "t.csv"), CLINICAL[["ER", "age"]])
+
+
 def test_a_word_among_measurements_does_not_make_them_levels(tmp_path):
     rows = [f"s{i},{40 + i},{1 + i % 3}\n" for i in range(20)]
     (path := tmp_path / "t.csv").write_text("".join(["id,age,grade\n", *rows, "last,old,3a\n"]))

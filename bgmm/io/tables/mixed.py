@@ -8,6 +8,7 @@ from bgmm.io.escaping import unescape_formula
 from bgmm.io.tables import checks
 from bgmm.io.tables.assembly import parse_column, row_ids
 from bgmm.io.tables.ids import find_ids
+from bgmm.io.tables.names import names_ids
 from bgmm.io.tables.numbers import is_number
 from bgmm.io.tables.raw import RawTable
 
@@ -23,6 +24,8 @@ def assemble_mixed(table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
     names = table.names
     filled = [i for i, name in enumerate(names) if name or table.filled(i).size]
     id_position, counters = find_ids(table, filled)
+    if table.options.id_column is None and id_position is not None:
+        id_position = _named_ids(table, id_position)
     others = [i for i in filled if i != id_position and i not in counters]
     kept = [i for i in others if names[i] in wanted or not wanted]
     kept = [i for i in kept if names[i] not in table.options.annotations]
@@ -42,6 +45,14 @@ def as_level(cell: str) -> str | None:
     # An odd space inside a name would make a second class that looks the same.
     text = " ".join(unescape_formula(cell).split())
     return None if text.lower() in _UNKNOWN else text
+
+
+def _named_ids(table: RawTable, first: int) -> int:
+    """Look further for the ids where the first column repeats, as a column of levels does."""
+    if names_ids(table.names[first]):
+        return first
+    distinct = (i for i, cells in table.text.items() if len(set(cells)) == len(cells))
+    return next((i for i in distinct if i == first or names_ids(table.names[i])), first)
 
 
 def _column(table: RawTable, position: int, ids: pd.Index) -> Any:
