@@ -48,7 +48,7 @@ def fit(
     responsibility_tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool | None = None,
-    top_variable: int | None = None,
+    top_variable: int | Mapping[str, int] | None = None,
     covariates: Any = None,
     sample_weight: Any = None,
     known_labels: Any = None,
@@ -110,9 +110,10 @@ def fit(
         Passes in each stage, after the one that evaluates the start.
     accelerate : bool, optional
         Whether to extrapolate EM by SQUAREM.
-    top_variable : int, optional
+    top_variable : int or dict, optional
         Model only this many columns of each Gaussian or Beta block: those with the highest
-        variance times number of cells observed. Prediction does not need the others.
+        variance times number of cells observed. Prediction does not need the others. A dict
+        gives a number for each of some blocks, by name.
     covariates : DataFrame or Series, optional
         By row id: numbers such as age, and levels such as plate (text, booleans or a pandas
         category). Their effects on every Gaussian and Beta block are shared by the clusters and
@@ -218,8 +219,8 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
     table, tried = dataset.table, options.n_components or (1, 1 + PATIENCE)  # the least of a search
     most, widths = min(max(tried), table.n_rows), dict(table.widths)
     for name, family in dataset.families.items():
-        if family.is_continuous and options.top_variable:
-            widths[name] = min(widths[name], options.top_variable)
+        if family.is_continuous and (count := options.top_count(name)):
+            widths[name] = min(widths[name], count)
     limits.require_model(sum(widths.values()), most)
     for name, family in dataset.families.items():
         family.require_memory(widths[name], most)
@@ -229,8 +230,11 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
 
 def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[str, Array]:
     """Return the positions of the most variable columns, in the blocks that have too many."""
-    count, widths = options.top_variable or np.inf, dataset.table.widths
-    names = [
-        n for n, family in dataset.families.items() if family.is_continuous and widths[n] > count
-    ]
-    return most_variable_in(dataset.table, names, int(count), workers) if names else {}
+    names, top = [name for name, family in dataset.families.items() if family.is_continuous], {}
+    for name in options.top_variable if isinstance(options.top_variable, dict) else ():
+        if name not in names:
+            raise ValueError(f"top_variable takes Gaussian and Beta blocks, and {name!r} is none")
+    for name in names:
+        if (count := options.top_count(name)) and dataset.table.widths[name] > count:
+            top |= most_variable_in(dataset.table, [name], count, workers)
+    return top

@@ -4,7 +4,7 @@ Each algorithm fits one K. They differ in their start, which is written out belo
 updates are hard: a hard update takes each row to lie in its likeliest cluster alone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,6 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
     wanted = METHODS[method] | {name: value for name, value in given.items() if value is not None}
     init, n_init, hard = wanted["init"], wanted["n_init"], _hard(wanted["hard"])
     init = one_of("init", init, (AUTO, *STARTS)) if isinstance(init, str) else init
-    top = wanted["top_variable"]
     return Options(
         method=method,
         n_components=_candidates(wanted["n_components"]),
@@ -122,7 +121,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
         hard=hard,
         rules=_rules(wanted, project=method == AUTO, hard=bool(hard)),
         seed=as_seed(random_state),
-        top_variable=None if top is None else whole_number("top_variable", top, 1),
+        top_variable=_top_variable(wanted["top_variable"]),
     )
 
 
@@ -157,3 +156,9 @@ def _candidates(n_components: Any) -> tuple[int, ...] | None:
     if not found:
         raise ValueError("n_components is empty; give a number or a range such as range(1, 10)")
     return tuple(sorted(found))
+
+
+def _top_variable(top: Any) -> int | dict[str, int] | None:
+    if isinstance(top, Mapping):
+        return {name: whole_number("top_variable", count, 1) for name, count in top.items()}
+    return None if top is None else whole_number("top_variable", top, 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bgmm import __version__
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.summary import describe_features
-from bgmm.families.catalog import block_label
+from bgmm.families.catalog import block_label, title
 from bgmm.families.descriptions import scale_in_words
 from bgmm.families.parameters import point_masses
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
@@ -127,7 +127,13 @@ def _factor_model(result: Fitted) -> list[str]:
 
 
 def _data(result: Fitted) -> list[str]:
-    table, top = result.dataset.table, result.options.top_variable
+    table = result.dataset.table
+    top = [
+        f"the {count:,} most variable of the {width:,} features of {title(name)}"
+        for name, width in table.widths.items()
+        if width > (count := result.options.top_count(name) or width)
+        and result.dataset.families[name].is_continuous
+    ]
     covariates = result.model.covariates.names if result.model.covariates else []
     reasons = result.set_aside.reason.value_counts(sort=False)
     left_out = [f"{counted(count, 'feature')} as {reason}" for reason, count in reasons.items()]
@@ -135,7 +141,7 @@ def _data(result: Fitted) -> list[str]:
     if result.model.factors:
         missing = "Any missing values were imputed to find the axes, and otherwise marginalised."
     sentences = {
-        f"Only the {top or 0:,} most variable features of each wider block were used.": top,
+        f"Only {listed(top or [''])} were used.": top,
         f"We left out {listed(left_out or [''])}.": left_out,
         f"The effects of {listed(covariates or [''])} on every continuous feature were shared by "
         "the clusters, and estimated with them; features are described with those effects removed.": covariates,

@@ -38,7 +38,12 @@ class Options:
     hard: frozenset[str]
     rules: StoppingRules
     seed: int
-    top_variable: int | None = None
+    top_variable: int | dict[str, int] | None = None
+
+    def top_count(self, block: str) -> int | None:
+        """Return how many of a block's most variable columns are modelled, if not all."""
+        top = self.top_variable
+        return top.get(block) if isinstance(top, dict) else top
 
     @property
     def has_default_starts(self) -> bool:
