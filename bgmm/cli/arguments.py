@@ -75,6 +75,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _picture(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".pdf", ".png", ".svg"):
+        raise argparse.ArgumentTypeError(f"name a .pdf, .png or .svg file, not {text!r}")
+    return Path(text)
+
+
 def _count(text: str) -> int:
     return 0 if text == "0" else _positive(text)
 
@@ -237,6 +243,9 @@ def _add_fit(commands: Any, names: list[str]) -> None:
     _add_orientation(parser, "rows", names)
     _add_with_twins(parser, "top_variable", _TOP_VARIABLE, names)
     add("--markers", **_flag("N", "for each cluster (default: 20)", type=_positive, default=20))
+    add(
+        "--heatmap", **_flag("FILE", "also draw the heat map, as .pdf, .png or .svg", type=_picture)
+    )
     stability = "refits that measure stability, or 0 for none (default: 100)"
     add("--resamples", **_flag("N", stability, type=_count, default=100))
     model = parser.add_argument_group("the model", "Defaults come from --method.")

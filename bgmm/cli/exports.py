@@ -1,10 +1,13 @@
-"""A fit's tidy tables: a row for each observation, under headers that R takes as they are."""
+"""What goes into a paper: the heat map, and tidy tables whose headers R takes as they are."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from bgmm.cli.folder import ASSOCIATIONS, MARKERS, PARAMETERS, STABILITY
+from bgmm.io.output import atomic_path
 from bgmm.result import FitResult
 
 
@@ -24,6 +27,14 @@ def tables(
     if annotations is not None:
         found[ASSOCIATIONS] = result.associations(annotations).reset_index()
     return found
+
+
+def write_heatmap(result: FitResult, annotations: pd.DataFrame | None, path: Path) -> None:
+    """Draw the heat map, in the format that the file's suffix names."""
+    figure = Figure((10, 7.5), layout="constrained")
+    result.plot("heatmap", annotations=annotations, ax=figure.add_subplot())
+    with atomic_path(path) as draft:
+        figure.savefig(draft, dpi=300, bbox_inches="tight")
 
 
 def _parameters(result: FitResult) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> str:
     files = read_blocks(arguments, arguments.sources)
     _orient(files, arguments)
     ids = sample_ids(files)
-    options = _options(arguments, ids) | _top_variable(files, arguments)
+    options = _options(arguments, ids) | {"top_variable": _top_variable(files, arguments)}
     notes = [note for file in files for note in file.notes] + _on_known_labels(options, ids)
     if covariates := read_sample_table(arguments, "covariates", ids):
         options["covariates"] = covariates.table
@@ -69,11 +69,11 @@ def _blocks(files: list[InputFile]) -> dict[str, Any]:
     return {**main, "custom": custom}
 
 
-def _top_variable(files: list[InputFile], arguments: Namespace) -> dict[str, Any]:
+def _top_variable(files: list[InputFile], arguments: Namespace) -> int | dict[str, int] | None:
     counts = {file.name: file.setting(arguments, "top_variable") for file in files}
     if not any(getattr(arguments, f"{name}_top_variable") for name in counts):
-        return {"top_variable": arguments.top_variable} if arguments.top_variable else {}
-    return {"top_variable": {name: count for name, count in counts.items() if count}}
+        return arguments.top_variable
+    return {name: count for name, count in counts.items() if count}
 
 
 def _options(arguments: Namespace, ids: pd.Index) -> dict[str, Any]:
@@ -126,6 +126,8 @@ def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Names
         result.model.save(drafts / MODEL)
         (drafts / _SUMMARY).write_text(f"{summary}\n", "utf-8", "backslashreplace")
         result.report(drafts / _REPORT, annotations=annotations)
+        if arguments.heatmap:
+            exports.write_heatmap(result, annotations, arguments.heatmap)
     return summary
 
 

@@ -1,6 +1,7 @@
 """``bgmm predict``."""
 
 from argparse import Namespace
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 
 from bgmm.cli.arguments import Source, block_flag
 from bgmm.cli.folder import ASSIGNMENTS, check_folder, write_assignments
-from bgmm.cli.inputs import InputFile, read_blocks
+from bgmm.cli.inputs import InputFile, read_blocks, read_sample_table, sample_ids
 from bgmm.cli.wording import listed
 from bgmm.io.output import atomic_folder
 from bgmm.model import prediction
 from bgmm.model.answers import LABELS, RESPONSIBILITIES
+from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture, load
 from bgmm.model.schema import Schema
 
@@ -25,12 +27,21 @@ def run(arguments: Namespace) -> str:
     files = read_blocks(arguments, [_in_model(source, model) for source in arguments.sources])
     for file in files:
         _prepare(file, model.schemas[file.name], arguments)
-    dataset = prediction.read_new_data(model, {file.name: file.table for file in files})
-    answers = [LABELS, RESPONSIBILITIES]
-    labels, responsibilities = prediction.evaluate(model, dataset, answers)
+    covariates = read_sample_table(arguments, "covariates", sample_ids(files))
+    notes = [note for file in [*files, covariates] if file for note in file.notes]
+    labels, responsibilities = prediction.predict(
+        model,
+        {file.name: file.table for file in files},
+        [LABELS, RESPONSIBILITIES],
+        covariates=covariates.table if covariates else None,
+        rescale=arguments.rescale,
+        notes=notes,
+    )
+    # A row that is far from every cluster still has a likeliest one, which is not its label.
+    probability = responsibilities.max(axis=1).where(responsibilities.idxmax(axis=1) == labels)
     with atomic_folder(arguments.out) as drafts:
-        write_assignments(drafts, labels, responsibilities.max(axis=1), responsibilities)
-    summary = _summarise(labels, responsibilities.columns, files)
+        write_assignments(drafts, labels, probability, responsibilities)
+    summary = _summarise(labels, responsibilities.columns, notes + _on_empty(labels, files))
     return f"{summary}\n\nWrote to {arguments.out}: {', '.join(ASSIGNMENTS)}"
 
 
@@ -113,12 +124,16 @@ def _check_width(file: InputFile, schema: Schema) -> None:
     file.note("the model has no feature names, so they were matched by position")
 
 
-def _summarise(labels: pd.Series, clusters: pd.Index, files: list[InputFile]) -> str:
+def _on_empty(labels: pd.Series, files: list[InputFile]) -> list[str]:
+    with_data = sample_ids(replace(file, table=file.table.dropna(how="all")) for file in files)
+    n_empty = len(labels) - len(with_data)
+    return [f"{n_empty} rows have no data; their responsibilities are the weights."] * (n_empty > 0)
+
+
+def _summarise(labels: pd.Series, clusters: pd.Index, notes: list[str]) -> str:
     sizes = labels.value_counts().to_dict()
     lines = [f"Assigned {len(labels)} rows"]
     lines += [f"  cluster {name}: {sizes.get(name, 0)}" for name in clusters]
-    lines += [f"Note: {note}" for file in files for note in file.notes]
-    with_data = {id_ for file in files for id_ in file.table.dropna(how="all").index}
-    if n_empty := len(labels) - len(with_data):
-        lines.append(f"Note: {n_empty} rows have no data; their responsibilities are the weights.")
-    return "\n".join(lines)
+    if NOISE in sizes and NOISE not in clusters:
+        lines.append(f"  far from every cluster ({NOISE}): {sizes[NOISE]}")
+    return "\n".join([*lines, *(f"Note: {note}" for note in notes)])

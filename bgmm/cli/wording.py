@@ -25,7 +25,17 @@ def _as_flag(match: re.Match[str]) -> str:
 
 _FIT_RULES: _Rules = {
     r"n_components=k or take labels_at\(k\)": "--n-components k",
-    r"pass table\.T \(on the command line, --cluster columns\)": "add --cluster columns",
+    r"(?:pass )?\S+ \(on the command line, (?P<flag>[^)]+)\)": lambda match: (
+        f"{'add ' * match[0].startswith('pass')}{match['flag']}"
+    ),
+    r"rescale=True": "--rescale",
+    r"with top_variable=, pass the data as .*? Dask array,": "with --top-variable,",
+    r"Pass (?:it|the data) as a Dask array.*": "Use --top-variable, or a larger machine",
+    r"such as numpy\.log2\(counts \+ 1\)": "such as log2(count + 1)",
+    r"use its predict method": "use bgmm predict",
+    r"it NaN": "it NA",
+    r"or pass DataFrames, which are matched by row id": "or ids to match them by",
+    r"(?:^(?=top_variable|covariates has)|(?<=Leave ))(?P<name>top_variable|covariates)": _as_flag,
     r"pass table\.T": "change --cluster (rows or columns)",
     r"pass its \.T": "add --gaussian-cluster columns or --beta-cluster columns",
     r"check that neither is transposed": "add --cluster columns if the samples are in columns",

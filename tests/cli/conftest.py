@@ -57,5 +57,9 @@ def shell(tables, tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def quick_report(monkeypatch):
-    """Skip the report's pictures, which take far longer than these fits."""
+    """Skip the report's pictures and most refits, which take far longer than these fits."""
+    stability = bgmm.FitResult.stability
+    monkeypatch.setattr(
+        bgmm.FitResult, "stability", lambda self, n, **more: stability(self, min(n, 5), **more)
+    )
     monkeypatch.setattr(bgmm.FitResult, "report", lambda _, path, **__: path.write_text(""))

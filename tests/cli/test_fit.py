@@ -88,7 +88,7 @@ def test_the_most_variable_features_are_kept_in_order(shell):
     pd.DataFrame(values, columns=list("abcdefg")).T.to_csv("t.csv")
     printed = shell.succeed("fit --gaussian t.csv --cluster columns --top-variable 3 -k1 --out out")
     assert fitted_columns() == ["b", "d", "f"]
-    assert "3 most variable of 7" in printed
+    assert "3 most variable of the 7" in printed
 
 
 def test_filtering_does_not_hide_an_infinite_cell(shell, tables):

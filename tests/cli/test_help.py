@@ -38,6 +38,10 @@ def test_help_lists_every_choice(shell):
     ("python", "command_line"),
     [
         ("more starts (n_init), or method='auto'", "more starts (--n-init), or --method auto"),
+        ("or pass rescale=True (on the command line, --rescale)", "or add --rescale"),
+        ("by id as covariates= (on the command line, --covariates)", "by id as --covariates"),
+        ("such as numpy.log2(counts + 1).", "such as log2(count + 1)."),
+        ("with top_variable=, pass the data as a map or a Dask array,", "with --top-variable,"),
         ("Try select_columns=False", "Try --select-columns no"),
         (
             "a/n_init.csv, 'max_iter': Raise max_iter.",

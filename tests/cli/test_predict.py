@@ -97,3 +97,20 @@ def test_bad_input_gets_a_message_and_writes_nothing(shell, tables, line, messag
 def test_predictions_do_not_replace_a_fits_labels(shell):
     shell.succeed("fit --gaussian e.csv -k 2 --out out")
     assert "holds a fit" in shell.fail("predict out/model.npz --gaussian e.csv --out out")
+
+
+def test_a_cohort_on_another_scale_needs_rescale(shell, tables):
+    model = saved_model(tables[0])
+    (cohort := (tables[0] * 3 - 20).drop(columns="gene_2")).to_csv("e.csv")
+    message = shell.fail(f"{PREDICT} --allow-absent")
+    assert "add --rescale" in message and "rescale=" not in message
+    shell.succeed(f"{PREDICT} --allow-absent --rescale")
+    assert_predicted(model.predict_proba(cohort, allow_absent=True, rescale=True))
+
+
+def test_a_far_row_has_no_cluster_and_no_probability(shell, tables):
+    saved_model(tables[0])
+    tables[0].iloc[0] += 100
+    tables[0].to_csv("e.csv")
+    assert "far from every cluster (-1): 1" in shell.succeed(PREDICT)
+    assert Path("new/labels.csv").read_text().splitlines()[1] == "synthetic_01,-1,"

@@ -98,10 +98,15 @@ def test_stale_tables_go_and_the_users_stay(shell, study):
     assert Path("out/stability.csv").read_text() == "mine\n"
 
 
-def test_each_file_can_keep_another_number_of_features(shell, study):
+def test_each_file_can_keep_another_number_of_features(shell, study, monkeypatch):
+    monkeypatch.setattr(
+        bgmm.FitResult, "report", lambda result, path, **_: path.write_text(result.methods())
+    )
     shell.succeed(f"{FIT} --beta m.csv {BLOCKS} --top-variable 1 --beta-top-variable 3")
     widths = {name: len(names) for name, names in bgmm.load("out/model.npz").columns.items()}
     assert widths == {"gaussian": 1, "beta": 3, "mirna": 1, "clinical": 2}
+    paragraph = Path("out/report.html").read_text()
+    assert "3 most variable of the 4 features of the Beta block" in paragraph
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
@@ -126,6 +131,8 @@ def test_one_cloud_is_summarised_in_flags(shell):
         ("--block mirna.csv", "NAME=FAMILY:FILE"),
         ("--block mirna=poisson:mirna.csv", "one of gaussian, beta, categorical"),
         ("--block beta=beta:m.csv", "a name that no other block"),
+        ("--heatmap figure.doc", "name a .pdf"),
+        (f"{BLOCKS} --clinical-top-variable 1", "--top-variable takes Gaussian and Beta"),
         ("--annotations clinical.csv", "use --annotation-table"),
         ("--covariates design.csv --covariates-columns sex", "no column 'sex'"),
         ("--covariates design.csv --covariates-categorical sex", "no column 'sex'"),
