@@ -84,7 +84,8 @@ def test_ids_and_labels_stay_text_and_come_back(shell, tables):
 
 
 def test_the_most_variable_features_are_kept_in_order(shell):
-    values = np.random.default_rng(0).normal(size=(50, 1)) * [1, 5, 0, 3, 3, 9, np.nan]
+    steps = np.random.default_rng(0).permuted(np.tile(np.arange(-24, 25), (7, 1)), axis=1)
+    values = steps.T * [1, 5, 0, 3, 3, 9, np.nan]
     pd.DataFrame(values, columns=list("abcdefg")).T.to_csv("t.csv")
     printed = shell.succeed("fit --gaussian t.csv --cluster columns --top-variable 3 -k1 --out out")
     assert fitted_columns() == ["b", "d", "f"]
