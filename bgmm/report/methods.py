@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bgmm import __version__
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.summary import describe_features
-from bgmm.families.catalog import block_label, title
+from bgmm.families.catalog import block_label
 from bgmm.families.descriptions import scale_in_words
 from bgmm.families.parameters import point_masses
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
@@ -127,13 +127,7 @@ def _factor_model(result: Fitted) -> list[str]:
 
 
 def _data(result: Fitted) -> list[str]:
-    table = result.dataset.table
-    top = [
-        f"the {count:,} most variable of the {width:,} features of {title(name)}"
-        for name, width in table.widths.items()
-        if width > (count := result.options.top_count(name) or width)
-        and result.dataset.families[name].is_continuous
-    ]
+    table, filtered = result.dataset.table, _filtered(result)
     covariates = result.model.covariates.names if result.model.covariates else []
     reasons = result.set_aside.reason.value_counts(sort=False)
     left_out = [f"{counted(count, 'feature')} as {reason}" for reason, count in reasons.items()]
@@ -141,15 +135,27 @@ def _data(result: Fitted) -> list[str]:
     if result.model.factors:
         missing = "Any missing values were imputed to find the axes, and otherwise marginalised."
     sentences = {
-        f"Only {listed(top or [''])} were used.": top,
+        f"We kept {listed(filtered or [''])}.": filtered,
         f"We left out {listed(left_out or [''])}.": left_out,
         f"The effects of {listed(covariates or [''])} on every continuous feature were shared by "
-        "the clusters, and estimated with them; features are described with those effects removed.": covariates,
+        "the clusters, and estimated with them.": covariates,
+        "Features are described with those effects removed.": covariates,
         missing: True,
         "Rows had frequency weights.": table.weights is not None,
         "Rows of known class were held in their clusters.": table.known is not None,
     }
     return [sentence for sentence, applies in sentences.items() if applies]
+
+
+def _filtered(result: Fitted) -> list[str]:
+    """Say of each block that `top_variable` narrowed how many of its columns were kept."""
+    model, phrases = result.model, []
+    for name, schema in model.schemas.items():
+        count = result.options.top_count(name)
+        if count and model.families[name].is_continuous and count < len(schema.columns):
+            features = f"{len(schema.columns):,} {block_label(name)} features"
+            phrases.append(f"the {count:,} most variable of the {features}")
+    return phrases
 
 
 def _fitting(result: Fitted) -> list[str]:

@@ -1,6 +1,8 @@
 """Small fits of every kind of model, made once."""
 
 import functools
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,14 @@ class Exponential(bgmm.Family):
 
     def sample(self, parameters, rng):
         return rng.exponential(1 / parameters.rates)
+
+
+@functools.cache
+def poisson_of_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "families.md").read_text("utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(next(code for code in blocks if "class Poisson" in code), namespace := {"__name__": "docs"})
+    return namespace["Poisson"]
 
 
 def tables(n=150, **changes):
@@ -58,6 +68,20 @@ def _custom():
     return bgmm.fit(genes, n_components=3, custom={"waits": (Exponential(), waits)})
 
 
+def _many_blocks(**options):
+    genes, cpgs, truth = tables()
+    rng = np.random.default_rng(0)
+    stage = np.where(rng.random(150) < 0.95, np.array(["I", "II", "III"])[truth], None)
+    clinic = pd.DataFrame({"stage": stage, "smoker": rng.random(150) < 0.3}, truth.index)
+    counts = pd.DataFrame(rng.poisson(2 + 5 * truth), truth.index, ["reads"])
+    custom = {
+        "mirna": (bgmm.Gaussian(), genes.iloc[:, 3:]),
+        "clinic": (bgmm.Categorical(), clinic),
+        "counts": (poisson_of_the_docs()(), counts),
+    }
+    return bgmm.fit(genes.iloc[:, :3], cpgs, n_components=3, custom=custom, **options)
+
+
 def _fit(n=150, **options):
     return bgmm.fit(*tables(n)[:2], **{"n_components": 3} | options)
 
@@ -75,6 +99,9 @@ MAKERS = {
     "two levels": lambda: _fit(select_columns="two_level"),
     "named": _named,
     "custom": _custom,
+    "factors": lambda: _messy("factor"),
+    "many blocks": _many_blocks,
+    "many blocks and factors": lambda: _many_blocks(covariance="factor"),
 }
 
 

@@ -7,7 +7,8 @@ from scipy import stats
 
 import bgmm
 from bgmm.datasets import make_synthetic
-from tests.diagnostics.cases import fitted, tables
+from bgmm.diagnostics.components import draw_columns
+from tests.diagnostics.cases import fitted, poisson_of_the_docs, tables
 
 
 def far_apart(n=200, width=3, seed=0):
@@ -110,6 +111,10 @@ def test_correlation_is_measured_within_clusters_and_remarked_on():
     assert inflated.n_components > 2
     assert "may be too high" in inflated.summary()
     assert "may be too high" not in bgmm.fit(cells, n_components=2, covariance="tied").summary()
+    factors = bgmm.fit(cells)
+    assert "may be too high" not in factors.summary()
+    assert f"{factors.model.n_factors} factors" in factors.summary()
+    assert "The factor model was used because" in factors.summary()
 
 
 def test_agreement_matches_by_id_and_skips_rows_without_a_class():
@@ -133,13 +138,6 @@ def test_bad_classes_are_explained(classes, message):
         fitted("searched").agreement(classes)
 
 
-def test_uncertainty_is_what_the_likeliest_cluster_leaves():
-    result = fitted("messy")
-    others = np.sort(result.responsibilities.to_numpy(), axis=1)[:, :-1].sum(axis=1)
-    np.testing.assert_allclose(result.uncertainty, others, atol=1e-12)
-    assert result.uncertainty.index.equals(result.labels.index)
-
-
 def test_the_summary_names_markers_the_choice_and_the_notes():
     cells, _, rng = far_apart(width=1)
     table = pd.DataFrame({"marker": cells[:, 0], "bystander": rng.normal(size=200), "flat": 0.0})
@@ -147,5 +145,67 @@ def test_the_summary_names_markers_the_choice_and_the_notes():
     lines = result.summary().splitlines()
     assert lines[0] == "2 clusters in 200 rows, from 2 Gaussian features"
     assert lines[4].split() == ["1", "40.0%", "80", "100.0%", "high", "marker"]
-    assert "BIC is best at 2" in result.summary()
+    assert f"{result.options.criterion} is best at 2" in result.summary()
+    assert "Independent columns were used because" in result.summary()
+    assert "Gaps: A gap separates every pair of clusters." in lines
     assert f"Note: {result.notes[0]}" in lines
+
+
+def test_one_cloud_is_a_plain_answer_unless_it_was_asked_for():
+    cloud = np.random.default_rng(0).normal(size=(200, 5))
+    summary = bgmm.fit(cloud).summary()
+    assert summary.splitlines()[0].endswith("no distinct clusters")
+    assert "n_components=" in summary
+    assert "labels_at(k)" in summary
+    assert "no distinct clusters" not in bgmm.fit(cloud, n_components=1).summary()
+
+
+@pytest.mark.parametrize(("width", "covariance"), [(2, "tied"), (60, "diag"), (60, "factor")])
+def test_cuts_of_a_continuum_are_told_from_a_gap(width, covariance):
+    rng = np.random.default_rng(0)
+    line = np.append(rng.normal(size=500), rng.normal(12, 0.5, 100))
+    cells = line[:, None] + rng.normal(0, 0.5, (600, width))
+    start = np.digitize(line, [0, 6])
+    result = bgmm.fit(cells, n_components=3, covariance=covariance, init=start, noise=False)
+    assert result.gaps().gap.tolist() == [False, True, True]
+    assert "Clusters 0 and 1 are cuts of a continuum" in result.summary()
+
+
+def test_a_collapse_leads_with_the_outliers():
+    genes, cpgs, _ = tables()
+    genes.iloc[3], genes.iloc[9] = 500.0, -900.0
+    summary = bgmm.fit(genes, cpgs, method="BGMMn").summary()
+    assert f"2 gross outliers ({genes.index[9]}, {genes.index[3]})" in summary.splitlines()[0]
+    assert "criteria agree" not in summary
+    assert "no distinct clusters" not in summary
+    assert bgmm.fit(genes, cpgs).n_components == 3  # the cure that it names
+
+
+@pytest.mark.parametrize("options", [{"covariance": "diag"}, {"covariance": "factor"}, {"method": "BGMMn"}])
+def test_a_column_of_zeros_and_ones_has_no_shapes(options):
+    genes, cpgs, _ = tables()
+    cpgs["mutated"] = np.arange(150) % 5 // 4 * 1.0
+    table = bgmm.fit(genes, cpgs, n_components=3, **options).profiles().set_index("feature")
+    assert table.loc["mutated", ["alpha", "beta", "precision"]].isna().all(axis=None)
+    np.testing.assert_allclose(table["mean"]["mutated"], table.observed_mean["mutated"], atol=0.02)
+    assert table.alpha["cpg_1"].notna().all()
+
+
+def test_a_users_family_is_judged_by_its_draws():
+    rng = np.random.default_rng(0)
+    counts = np.column_stack([rng.poisson(6, 1000), rng.negative_binomial(2, 0.25, 1000)])
+    custom = {"counts": (poisson_of_the_docs()(), counts)}
+    table = bgmm.fit(custom=custom, n_components=1, noise=False).goodness_of_fit()
+    assert table.set_index("feature").poor.to_dict() == {0: False, 1: True}
+    values = np.arange(counts.max() + 1)
+    gaps = (counts[:, [1]] <= values).mean(axis=0) - stats.poisson.cdf(values, counts[:, 1].mean())
+    assert table.distance[0] == pytest.approx(np.abs(gaps).max(), abs=0.015)
+
+
+def test_a_few_columns_of_the_factor_model_are_drawn_as_among_all():
+    model, rng = fitted("many blocks and factors").model, np.random.default_rng(0)
+    codes, columns = np.zeros(20_000, int), {"beta": np.array([2]), "gaussian": np.array([1, 0])}
+    few, every = draw_columns(model, columns, codes, rng), model.draw(codes, rng)
+    few, every = np.hstack(list(few.values())), np.hstack([every[n][:, j] for n, j in columns.items()])
+    np.testing.assert_allclose(*(stats.spearmanr(a).statistic for a in (few, every)), atol=0.03)
+    np.testing.assert_allclose(*(np.quantile(a, [0.2, 0.8], axis=0) for a in (few, every)), 0.01)

@@ -25,6 +25,11 @@ def test_tables_cover_the_modelled_features(result):
     assert result.residual_correlation().strongest.between(-1, 1).all()
     if result.n_components > 1:
         assert result.block_shares().share.sum() == pytest.approx(1)
+        assert set(result.markers(2).cluster) == set(result.model.cluster_names)
+    assert result.goodness_of_fit().distance.between(0, 0.3).all()
+    assert result.gaps().valley.between(0, 1).all()
+    assert set(result.labels_at(1)) - {-1} == {0}
+    assert all(name in result.summary().lower() for name in result.model.columns)
 
 
 @pytest.mark.filterwarnings("ignore:.*lost a cluster")

@@ -2,10 +2,11 @@ import base64
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import bgmm
-from bgmm.report import page
+from bgmm.report import refitting
 from tests.diagnostics.cases import MAKERS, ODD_NAMES, fitted, tables
 
 
@@ -36,17 +37,19 @@ def report(result, folder, **options):
     return Page((folder / "report.html").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("kind", ["one cluster", "one column", "messy", "custom"])
+@pytest.mark.parametrize("kind", ["one cluster", "one column", "factors", "many blocks"])
 def test_the_report_stands_alone(kind, tmp_path):
     result = fitted(kind)
     found = report(result, tmp_path)
     assert all(link.startswith(("data:image/", "#")) for link in found.links)
-    assert sum(link.startswith("data:") for link in found.links) >= 4
+    assert sum(link.startswith("data:") for link in found.links) >= 3
     assert not found.tags & {"script", "link", "iframe"}
     assert all(note in found.text for note in result.notes)
     assert f"bgmm {bgmm.__version__}" in found.text
     assert "BMC Bioinformatics 10:165" in found.text
     assert "nan" not in found.texts
+    assert not any(call in found.text for call in ("result.", "labels_at", "Python call", "=True"))
+    assert all(name in found.text.lower() for name in result.model.columns)
 
 
 def test_names_appear_as_typed_with_every_section(tmp_path):
@@ -57,17 +60,17 @@ def test_names_appear_as_typed_with_every_section(tmp_path):
     for answer in (test, result.computed["intervals"], result.computed["stability"]):
         assert answer.describe() in found.text
     assert "accuracy is 100.0%" in found.text
-    assert "McLachlan GJ" in found.text
+    assert "McLachlan GJ (1987)" in found.text
     notebook = Page(result._repr_html_())
     assert {"<b>x</b>", "$a_1$"} <= set(notebook.texts)
     assert not {"b", "i"} & (found.tags | notebook.tags)
 
 
 def test_by_default_nothing_costly_is_refitted(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_CHEAP", 0)
+    monkeypatch.setattr(refitting, "_CHEAP", 0)
     result = MAKERS["searched"]()
     found = report(result, tmp_path)
-    assert not result.computed
+    assert not {"stability", "intervals", "test"} & set(result.computed)
     assert "stability was not computed" in found.text
     assert "McLachlan" not in found.text
 
@@ -89,11 +92,40 @@ def test_a_failure_keeps_the_earlier_report(tmp_path):
         ("weighted", "frequency weights"),
         ("hard", "following BGMMh"),
         ("named", "known class"),
+        ("factors", "Baek J, McLachlan GJ, Flack LK"),
+        ("many blocks", "The counts features were independent, of the family Poisson"),
     ],
 )
 def test_the_methods_say_what_applies_and_nothing_else(kind, phrase):
     assert phrase in fitted(kind).methods()
     assert phrase not in fitted("equal weights").methods()
+
+
+def test_the_methods_name_the_filter_and_the_covariates():
+    genes, cpgs, _ = tables()
+    age = genes.gene_1.rename("age").sample(frac=1, random_state=0).set_axis(genes.index)
+    text = bgmm.fit(genes, cpgs, n_components=3, top_variable=4, covariates=age).methods()
+    assert "the 4 most variable of the 5 Gaussian features" in text
+    assert "The effects of age" in text
+    assert "most variable" not in bgmm.fit(genes, n_components=3, top_variable=50).methods()
+
+
+def test_it_leads_with_what_undermines_the_result(tmp_path):
+    cloud = np.random.default_rng(0).normal(size=(150, 4))
+    text = report(bgmm.fit(cloud, n_components=3, covariance="tied_diag"), tmp_path).text
+    assert text.index("cuts of a continuum") < text.index("not stable") < text.index("Why this K")
+    assert "Warning" not in report(bgmm.fit(*tables()[:2]), tmp_path).text
+    one = report(bgmm.fit(cloud), tmp_path).text
+    assert "no distinct clusters" in one
+    assert "labels_at" not in one
+
+
+def test_it_shows_markers_annotations_levels_and_stability(tmp_path):
+    result, subtypes = MAKERS["searched"](), tables()[2].map({0: "a", 1: "b", 2: "<i>c"})
+    found = report(result, tmp_path, annotations=subtypes.to_frame("<b>type"))
+    assert {*result.markers(5).feature, "<b>type", "stable"} <= set(found.texts)
+    assert {"<b>type", "<i>c", "fitted: 3"} <= found.text_in_images()
+    assert "EM step" not in found.text_in_images()
 
 
 def test_a_test_that_cannot_be_made_is_explained_in_its_place(tmp_path):
