@@ -38,9 +38,11 @@ def continua(result: Fitted) -> list[list[int]]:
 def _along_means(points: Array, memberships: Array) -> Array:
     """Return the points (n, K - 1) on the axes through the clusters' means.
 
-    Each row is left out of those means: among many columns its own noise would pull it home.
+    A row's own noise is left out of those means: among many columns it would pull the row home.
     """
     shares = memberships / (memberships.sum(axis=0) + 1e-9)
-    products = points @ (points.T @ shares)
-    products -= shares * np.einsum("np,np->n", points, points)[:, None]
+    means = points.T @ shares
+    axes = np.linalg.qr(means[:, 1:] - means[:, :1])[0]
+    noise = np.einsum("np,np->n", points, points) - ((points @ axes) ** 2).sum(axis=1)
+    products = points @ means - shares * noise[:, None]
     return products[:, 1:] - products[:, :1]

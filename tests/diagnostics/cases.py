@@ -36,7 +36,9 @@ class Exponential(bgmm.Family):
 def poisson_of_the_docs():
     page = (Path(__file__).parents[2] / "docs" / "families.md").read_text("utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(next(code for code in blocks if "class Poisson" in code), namespace := {"__name__": "docs"})
+    exec(
+        next(code for code in blocks if "class Poisson" in code), namespace := {"__name__": "docs"}
+    )
     return namespace["Poisson"]
 
 

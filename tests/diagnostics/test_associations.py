@@ -32,7 +32,11 @@ def test_the_tests_are_scipys_whatever_the_order_of_the_rows(annotations):
     assert cramer - 0.02 < found.strength["plate"] < cramer
     ages = [group.dropna() for _, group in given.age.groupby(labels)]
     assert found.p_value["age"] == pytest.approx(stats.kruskal(*ages).pvalue)
-    assert found.loc["age", ["n_rows", "cluster", "marked_by"]].tolist() == [given.age.count(), 2, "high"]
+    assert found.loc["age", ["n_rows", "cluster", "marked_by"]].tolist() == [
+        given.age.count(),
+        2,
+        "high",
+    ]
 
 
 def test_only_real_relations_are_strong(annotations):

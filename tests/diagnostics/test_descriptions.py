@@ -181,7 +181,9 @@ def test_a_collapse_leads_with_the_outliers():
     assert bgmm.fit(genes, cpgs).n_components == 3  # the cure that it names
 
 
-@pytest.mark.parametrize("options", [{"covariance": "diag"}, {"covariance": "factor"}, {"method": "BGMMn"}])
+@pytest.mark.parametrize(
+    "options", [{"covariance": "diag"}, {"covariance": "factor"}, {"method": "BGMMn"}]
+)
 def test_a_column_of_zeros_and_ones_has_no_shapes(options):
     genes, cpgs, _ = tables()
     cpgs["mutated"] = np.arange(150) % 5 // 4 * 1.0
@@ -206,6 +208,9 @@ def test_a_few_columns_of_the_factor_model_are_drawn_as_among_all():
     model, rng = fitted("many blocks and factors").model, np.random.default_rng(0)
     codes, columns = np.zeros(20_000, int), {"beta": np.array([2]), "gaussian": np.array([1, 0])}
     few, every = draw_columns(model, columns, codes, rng), model.draw(codes, rng)
-    few, every = np.hstack(list(few.values())), np.hstack([every[n][:, j] for n, j in columns.items()])
+    few, every = (
+        np.hstack(list(few.values())),
+        np.hstack([every[n][:, j] for n, j in columns.items()]),
+    )
     np.testing.assert_allclose(*(stats.spearmanr(a).statistic for a in (few, every)), atol=0.03)
     np.testing.assert_allclose(*(np.quantile(a, [0.2, 0.8], axis=0) for a in (few, every)), 0.01)
