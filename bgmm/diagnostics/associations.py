@@ -66,8 +66,8 @@ def _by_ranks(column: pd.Series, groups: Array) -> tuple[float, float, int, int,
     """Return the adjusted correlation ratio of the ranks, and Kruskal and Wallis's test."""
     ranks, sizes = column.rank().to_numpy(float), np.bincount(groups)
     shifts = np.bincount(groups, (ranks - ranks.mean()) / ranks.std(ddof=1)) / np.sqrt(sizes)
-    statistic, degrees, n = shifts @ shifts, len(sizes) - 1, len(ranks)
-    strength = np.sqrt(np.clip((statistic - degrees) / max(n - len(sizes), 1), 0, 1))
+    statistic, degrees, n = float(shifts @ shifts), len(sizes) - 1, len(ranks)
+    strength = float(np.clip((statistic - degrees) / max(n - len(sizes), 1), 0, 1) ** 0.5)
     cluster = int(np.abs(shifts).round(9).argmax())
     return strength, statistic, degrees, cluster, "high" if shifts[cluster] > 0 else "low"
 

@@ -151,12 +151,12 @@ def _on_collapse(result: Fitted, in_memory: bool) -> list[str]:
     if not every_rival_collapsed(result):
         return []
     lead = "K = 1 is no finding: every fit with more clusters collapsed"
-    if in_memory and len(rows := gross_outliers(result)) and not result.model.structure.noise:
+    if in_memory and not result.options.noise and len(rows := gross_outliers(result)):
         ids = first_few(list(result.dataset.index[rows]), 10)
         return [
             f"{lead}. The likely cause is {counted(len(rows), 'gross outlier')} ({ids}), since a "
-            "cluster shrinks onto such a row. Correct or remove them, or use the default method "
-            "(auto), which sets outliers aside as noise."
+            "cluster shrinks onto such a row. Correct or remove them, or allow a noise component, "
+            "as the default method (auto) does."
         ]
     cure = "A cluster shrank to too few rows. Use more starts, or the default method (auto)."
     return [f"{lead}. {cure}"] if result.options.method != "auto" else []

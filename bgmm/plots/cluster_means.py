@@ -139,8 +139,10 @@ def _draw_lanes(ax: Axes, result: Fitted, means: Array, spreads: Array) -> None:
         band = np.array([mean - spread, mean + spread])
         seen = band[~np.isnan(band)]
         ends = (seen.min(), seen.max()) if len(np.unique(seen)) > 1 else (-1.0, 1.0)
-        height = functools.partial(np.interp, xp=ends, fp=(0.06 - k, 0.94 - k))
-        ax.fill_between(x, *height(band), color=colours[k], alpha=0.25, linewidth=0)
+        height: Any = functools.partial(np.interp, xp=ends, fp=(0.06 - k, 0.94 - k))
+        ax.fill_between(
+            x, height(band[0]), height(band[1]), color=colours[k], alpha=0.25, linewidth=0
+        )
         ax.plot(x, height(mean), color=colours[k], linewidth=1.5)
         marks = _two_round_values(*ends)
         ticks |= {height(mark): f"{mark:.6g}" for mark in marks}

@@ -22,7 +22,8 @@ class Keys:
 
     def __init__(self, ax: Axes) -> None:
         self._ax, self._height = ax, style.size_in_inches(ax)[1]
-        self._corner = ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
+        of_axes: Any = ax.transAxes
+        self._corner = ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, of_axes)
         self._left, self._used, self._width = _SPACE, 0.0, 0.0
 
     def add_levels(self, title: str, labels: Sequence[str], colours: Any) -> None:

@@ -64,7 +64,7 @@ class Feature(NamedTuple):
         return self.is_continuous and has_formula(self.model, self.block)
 
     def centres(self) -> Array:
-        """Return the clusters' means (K,), apart from any point masses, or their likeliest levels."""
+        """Return the clusters' means (K,) without any point masses, or their likeliest levels."""
         parameters = self.model.parameters[self.block]
         if self.is_continuous:
             return parameters.means[:, self.position]

@@ -26,7 +26,7 @@ def levels(result: Fitted, *, ax: Axes | None = None) -> Axes:
     order = np.lexsort(tree.groups[::-1])
     groups, edges = tree.groups[:, order], np.append(0, tree.weights[order].cumsum())
     (width, height), boxes, colours = style.size_in_inches(ax), [], []
-    for k, level in zip(ks, groups, strict=True):
+    for k, level in enumerate(groups, 1):
         names = style.component_labels(result.model) if k == fitted else list(map(str, range(k)))
         for cluster in range(k):
             leaves = np.flatnonzero(level == cluster)

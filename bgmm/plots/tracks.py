@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
 
 from bgmm.diagnostics.associations import is_measurement
 from bgmm.model.mixture import Mixture
@@ -52,7 +52,7 @@ def _measured(column: pd.Series, title: str, shades: str, keys: Keys) -> Array:
     spec = (
         "%Y-%m-%d" if isinstance(low, pd.Timestamp) else "" if column.dtype.kind == "m" else ".3g"
     )
-    darker = colormaps[shades].from_list(shades, colormaps[shades]([0.2, 0.6, 1.0]))
+    darker = LinearSegmentedColormap.from_list(shades, colormaps[shades]([0.2, 0.6, 1.0]))
     scale = ScalarMappable(Normalize(0, 1), darker.with_extremes(bad=_MISSING))
     keys.add_scale(title, scale, [format(end, spec) for end in (low, high)])
     return scale.cmap(((column - low) / (high - low)).to_numpy(float, na_value=np.nan))

@@ -33,7 +33,7 @@ def draw_figures(
     has_levels = len(levels(result).groups) > 1
     ordered = ordered_blocks(result.diagnostic_rows)
     lanes = (_FULL[0], min(1.5 + 0.6 * result.n_components, 10))
-    wanted = {
+    wanted: dict[str, tuple[Any, tuple[float, float], Callable[..., Any]]] = {
         "heatmap": (True, _FULL, partial(plots.heatmap, annotations=annotations)),
         "components": (True, _HALF, plots.principal_components),
         "criteria": (n_tried > 1, _HALF, plots.criteria),
@@ -47,7 +47,11 @@ def draw_figures(
     }
     with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        return {name: _image(result, *how) for name, (applies, *how) in wanted.items() if applies}
+        return {
+            name: _image(result, size, plot)
+            for name, (applies, size, plot) in wanted.items()
+            if applies
+        }
 
 
 def _image(result: Fitted, size: tuple[float, float], plot: Callable[..., Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bgmm import __version__
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.summary import describe_features
-from bgmm.families.catalog import block_label
+from bgmm.families.catalog import block_label, title
 from bgmm.families.descriptions import scale_in_words
 from bgmm.families.parameters import point_masses
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
@@ -153,7 +153,7 @@ def _filtered(result: Fitted) -> list[str]:
     for name, schema in model.schemas.items():
         count = result.options.top_count(name)
         if count and model.families[name].is_continuous and count < len(schema.columns):
-            features = f"{len(schema.columns):,} {block_label(name)} features"
+            features = f"{len(schema.columns):,} features of {title(name)}"
             phrases.append(f"the {count:,} most variable of the {features}")
     return phrases
 

@@ -105,7 +105,7 @@ def test_the_methods_name_the_filter_and_the_covariates():
     genes, cpgs, _ = tables()
     age = genes.gene_1.rename("age").sample(frac=1, random_state=0).set_axis(genes.index)
     text = bgmm.fit(genes, cpgs, n_components=3, top_variable=4, covariates=age).methods()
-    assert "the 4 most variable of the 5 Gaussian features" in text
+    assert "the 4 most variable of the 5 features of the Gaussian block" in text
     assert "The effects of age" in text
     assert "most variable" not in bgmm.fit(genes, n_components=3, top_variable=50).methods()
 
