@@ -168,7 +168,8 @@ class _OnScores(FreshSearch):
         once = _tamed(self._basis, np.minimum(weights, self.weights))
         axes = _principal_axes(self._basis, once, rank)
         left, _, right = np.linalg.svd(axes[:, :rank])
-        scores = self._basis @ (axes @ (left @ right).swapaxes(1, 2))
+        scores = _unshrunk(self._basis @ axes, weights > 0, (weights == 0) & (self.weights > 0))
+        scores = scores @ (left @ right).swapaxes(1, 2)
         blocks = self._chunk.blocks | {FACTORS: cells_of_scores(self._factor, scores)}
         return Chunk(blocks, weights, self._chunk.known)
 
@@ -216,6 +217,18 @@ def _principal_axes(points: Array, weights: Array, count: int) -> Array:
         drawn *= np.sqrt(shares)[:, None]
         scatters.append(drawn.T @ drawn)
     return np.linalg.eigh(scatters)[1][:, :, ::-1][:, :, :count]
+
+
+def _unshrunk(scores: Array, drawn: Array, left_out: Array) -> Array:
+    """Give the scores (B, n, q) of the rows that were left out (B, n) the spread of those drawn.
+
+    In a wide table each row pulls the axes towards itself, so any other row falls short on them.
+    """
+    if not left_out.any():
+        return scores
+    inside, outside = (np.square(scores[rows]).mean(axis=0) for rows in (drawn, left_out))
+    scores[left_out] *= np.sqrt(np.maximum(inside / np.where(outside > 0, outside, np.inf), 1))
+    return scores
 
 
 def _tamed(points: Array, weights: Array) -> Array:
