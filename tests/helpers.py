@@ -92,3 +92,12 @@ def joint_log_densities(model, gaussian=None, beta=None):
 
 def log_densities(model, gaussian=None, beta=None):
     return special.logsumexp(joint_log_densities(model, gaussian, beta), axis=1)
+
+
+def with_factors(n=300, width=60, k=4, seed=0, apart=12.0):
+    """Clusters with three continuous factors inside them, half Gaussian and half Beta."""
+    rng = np.random.default_rng(seed)
+    labels, centres = np.arange(n) % k, np.linalg.qr(rng.normal(size=(width, k)))[0].T
+    line = rng.normal(size=(n, width)) + rng.normal(size=(n, 3)) @ rng.normal(0, 0.8, (3, width))
+    line += apart / np.sqrt(2) * centres[labels]
+    return 8 + line[:, : width // 2], special.expit(line[:, width // 2 :] / 2), labels

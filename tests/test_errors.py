@@ -92,7 +92,7 @@ def test_prediction_checks_its_input():
         model.predict(B)
 
 
-def test_raw_counts_get_a_hint():
+def test_raw_counts_get_a_hint_under_a_named_covariance():
     counts = np.random.default_rng(0).negative_binomial(1, 0.005, (60, 5))
     with pytest.warns(UserWarning, match="logs"):
-        assert "logs" in bgmm.fit(counts, n_components=1).summary()
+        assert "logs" in bgmm.fit(counts, n_components=1, covariance="diag").summary()

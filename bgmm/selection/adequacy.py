@@ -34,15 +34,18 @@ class _Clusters(NamedTuple):
     values: Array  # (p, n)
 
 
-def obstacle(components: PrincipalComponents, weights: Array) -> str | None:
-    """Say why the independent model is not worth fitting, if a glance shows it."""
+def obstacle(components: PrincipalComponents, weights: Array, n_given: int) -> str | None:
+    """Say why the independent model is not worth fitting, if a glance shows it.
+
+    `n_given` is the fewest clusters that the user allows.
+    """
     (width, n_rows), scalings = components.scaled.values.shape, components.scalings
     if any(family.is_rescaled(scalings[name].link) for name, family in components.families.items()):
         return "some columns need a log scale"
     if width > MAX_COLUMNS:
         return f"the independent model is not tried on more than {MAX_COLUMNS:,} columns"
     # Independent clusters would give K - 1 axes above noise, and twice as many groups explain them.
-    count = int(np.clip(n_rows // _ROWS_PER_GROUP, 1, 2 * components.n_signal + 4))
+    count = int(np.clip(n_rows // _ROWS_PER_GROUP, 1, max(2 * components.n_signal + 4, n_given)))
     scores = Points([components.leading_scores()], weights)
     groups = scores.partition(count, seeds_for(0, count), tries=2, greedy=True)[0]
     clusters = _clusters(

@@ -53,7 +53,12 @@ def choose(problem: Problem, sampled: Sampled) -> tuple[Search, Outcome]:
     chunk = sampled.evidence()[1]
     components, why = PrincipalComponents(joined, chunk, problem.workers), ""
     if not _is_factor_model_given(problem.families, problem.options):
-        why = adequacy.obstacle(components, chunk.row_weights) or ""
+        why = (
+            adequacy.obstacle(
+                components, chunk.row_weights, min(problem.options.n_components or [1])
+            )
+            or ""
+        )
         if not why:
             independent = IndependentSearch(_judged_by(problem, EBC), sampled, components)
             if not (why := independent.inadequacy() or ""):

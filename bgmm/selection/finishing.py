@@ -5,11 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from bgmm.em.fits import Status
+from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, Structure
 from bgmm.selection.outcome import Candidate, Outcome, best_of_each, runs_of, trace_of
 from bgmm.selection.problem import Problem
 from bgmm.selection.search import Search, Starts
 from bgmm.selection.split_merge import margin
+from bgmm.support.arrays import Array
+
+_ONLY = np.zeros(1, int)
 
 
 def finish(
@@ -20,74 +24,97 @@ def finish(
     If `problem` has other rows, every other K is evaluated on those too. With `keep_k`, they only
     repeat the rows that were searched, so they cannot change K.
     """
-    runs, final, is_same = runs_of(rough, chosen), Search(problem), rough.problem is problem
-    final.candidates, rules = rough.candidates, problem.options.rules
-    ranked = sorted(
-        (k for k in rough.candidates if np.isfinite(rough.score(k)[chosen])),
-        key=lambda k: rough.score(k)[chosen],
-    )
-    for k in ranked:
-        best = min(final.score(other)[0] for other in ranked)
-        if np.isinf(best):
-            is_close = True
-        elif is_same:
-            is_close = rough.score(k)[chosen] <= best + margin(problem)
-        else:
-            is_close = problem.n > rough.problem.n and not keep_k and abs(k - ranked[0]) == 1
-        if is_close or not is_same:
-            structures = _contenders(problem, rough, runs, k, chosen, is_close)
-            starts = _starts(problem, rough, k, chosen, structures)
-            final.run(
-                k, starts, rules if is_close else replace(rules, max_iter=0), np.array([best])
+    finisher = _Finisher(problem, rough, chosen, keep_k)
+    for k in finisher.ranked:
+        finisher.finish(k)
+    if finisher.ranked and np.isinf(finisher.final.best_score()[0]):
+        finisher.force(finisher.ranked[0])
+    return finisher.final, finisher.outcome()
+
+
+class _Finisher:
+    """A second search, whose starts are the leaders of the first."""
+
+    def __init__(self, problem: Problem, rough: Search, chosen: int, keep_k: bool) -> None:
+        self._problem, self._rough, self._chosen, self._keep_k = problem, rough, chosen, keep_k
+        self._runs, self._is_same = runs_of(rough, chosen), rough.problem is problem
+        self._scores = {k: rough.score(k)[chosen] for k in rough.candidates}
+        self.ranked = sorted(
+            (k for k, score in self._scores.items() if score < np.inf), key=self._scores.__getitem__
+        )
+        self.final = Search(problem)
+        self.final.candidates = rough.candidates
+
+    def finish(self, k: int) -> None:
+        """Run one K on if it may win, or else evaluate it where its rough score is not comparable."""
+        best, rules = self.final.best_score()[0], self._problem.options.rules
+        if self._may_win(k, best):
+            self._run(k, self._contenders(k), rules)
+        elif not self._is_same:
+            self._run(k, [self._leader(k)], replace(rules, max_iter=0))
+        if self._keep_k and self.final.score(k)[0] < best < np.inf:
+            self.final.reject(k, _ONLY, Status.REPEATED_ROWS)
+
+    def force(self, k: int) -> None:
+        """Keep more clusters than the data hold: by equal weights, or else by stopping early."""
+        leader, options = self._leader(k), self._problem.options
+        if options.equal_weights == AUTO:
+            self._run(k, [leader._replace(equal_weights=True)], options.rules)
+        if np.isinf(self.final.score(k)[0]):
+            self._run(
+                k, [leader], replace(options.rules, max_iter=0), self._rough.leaders[k].previous
             )
-        if keep_k and final.score(k)[0] < best < np.inf:
-            final.reject(k, np.zeros(1, int), Status.REPEATED_ROWS)
-    finished = runs_of(final)
-    if is_same:  # a rough run must not win where the finished ones have fallen back
+
+    def outcome(self) -> Outcome:
+        """Return the finished runs, and the rough ones that still say something."""
+        finished, best = runs_of(self.final), self.final.best_score()[0]
         redone = {(run.n_clusters, run.structure) for run in finished}
-        best = min((run.score for run in finished), default=np.inf)
-        rest = [
-            run
-            for run in runs
-            if (run.n_clusters, run.structure) not in redone
-            and (run.is_rejected or run.score > best)
-        ]
-    else:
-        rest = [run for run in runs if run.n_clusters not in ranked and run.is_rejected]
-    return final, Outcome(
-        best_of_each(finished + rest, rough.candidates), runs, trace_of(final), rough.hit_limit
-    )
 
+        def is_kept(run: Candidate) -> bool:
+            if not self._is_same:
+                return run.is_rejected and run.n_clusters not in self.ranked
+            # A rough run must not win where the finished ones have fallen back.
+            return (run.n_clusters, run.structure) not in redone and (
+                run.is_rejected or run.score > best
+            )
 
-def _contenders(
-    problem: Problem, rough: Search, runs: list[Candidate], k: int, chosen: int, is_close: bool
-) -> list[Structure]:
-    """Return the leader's structure and, for a K that may win, those of its near rivals."""
-    (leader,), _ = rough.leading(k, np.array([chosen]))
-    leader = leader._replace(noise=leader.noise or problem.options.noise is True)
-    if not is_close:
-        return [leader]
-    limit = rough.score(k)[chosen] + margin(rough.problem)
-    structures = [
-        leader,
-        *(run.structure for run in runs if run.n_clusters == k and run.score <= limit),
-    ]
-    if rough.problem is not problem and problem.options.noise is not False:  # for unseen outliers
-        with_noise = leader._replace(noise=True)
-        structures = [*structures, with_noise] if problem.options.noise == AUTO else [with_noise]
-    return list(dict.fromkeys(structures))
+        candidates = best_of_each([*finished, *filter(is_kept, self._runs)], self._rough.candidates)
+        return Outcome(candidates, self._runs, trace_of(self.final), self._rough.hit_limit)
 
+    def _may_win(self, k: int, best: float) -> bool:
+        if self._is_same or np.isinf(best):
+            return self._scores[k] <= best + margin(self._problem)
+        has_more_rows = self._problem.n > self._rough.problem.n and not self._keep_k
+        return has_more_rows and abs(k - self.ranked[0]) == 1
 
-def _starts(
-    problem: Problem, rough: Search, k: int, chosen: int, structures: list[Structure]
-) -> Starts:
-    """Start each structure from the leader's statistics, scaled to the problem's rows."""
-    stats = np.zeros((k + problem.joint.product.n_spare, rough.leaders[k].stats.shape[2]))
-    stats[: rough.leaders[k].stats.shape[1]] = rough.leaders[k].stats[chosen] * (
-        problem.n / rough.problem.n
-    )
-    sets, names = (
-        np.zeros(len(structures), int),
-        rough.leading(k, np.full(len(structures), chosen))[1],
-    )
-    return Starts(sets, names, structures, lambda at: np.tile(stats, (len(sets[at]), 1, 1)))
+    def _leader(self, k: int) -> Structure:
+        (structure,), _ = self._rough.leading(k, _ONLY + self._chosen)
+        return structure._replace(noise=structure.noise or self._problem.options.noise is True)
+
+    def _contenders(self, k: int) -> list[Structure]:
+        """Return the leader's structure and those of its near rivals."""
+        leader, noise = self._leader(k), self._problem.options.noise
+        limit = self._scores[k] + margin(self._rough.problem)
+        rivals = [run.structure for run in self._runs if run.n_clusters == k and run.score <= limit]
+        if not self._is_same and noise == AUTO:  # for outliers that the search did not see
+            rivals.append(leader._replace(noise=True))
+        return list(
+            dict.fromkeys([leader, *(one for one in rivals if one.noise or noise is not True)])
+        )
+
+    def _run(
+        self, k: int, structures: list[Structure], rules: StoppingRules, source: Array | None = None
+    ) -> None:
+        """Start each structure from the leader's statistics, scaled to the problem's rows."""
+        problem, rough = self._problem, self._rough
+        source = (rough.leaders[k].stats if source is None else source)[self._chosen]
+        stats = np.zeros((k + problem.joint.product.n_spare, source.shape[1]))
+        stats[: len(source)] = source * (problem.n / rough.problem.n)
+        sets = _ONLY.repeat(len(structures))
+        starts = Starts(
+            sets,
+            rough.leading(k, sets + self._chosen)[1],
+            structures,
+            lambda at: np.tile(stats, (len(sets[at]), 1, 1)),
+        )
+        self.final.run(k, starts, rules, self.final.best_score())

@@ -121,18 +121,15 @@ def _structures_to_start_with(
 
 def _force(search: Search, views: Views, k: int, sets: Array) -> None:
     """Fit more clusters than the data hold, from which free weights let one dwindle away."""
-    problem = search.problem
+    problem, rules = search.problem, rough_rules(search.problem)
     partitions = concatenate([moves.even(views, k, sets), moves.fresh(views, k, sets)])
-    structure, rules = (
-        _structures_to_start_with(search, k, problem.choices(k))[-1],
-        rough_rules(problem),
-    )
-    equal = structure._replace(equal_weights=problem.options.equal_weights is not False)
-    for attempt in (structure, equal):
-        if len(
-            (partitions := take(partitions, np.isinf(search.score(k))[partitions.sample])).sample
-        ):
-            search.run(k, search.from_partitions(k, partitions, [attempt]), rules)
+    free = _structures_to_start_with(search, k, problem.choices(k))[-1]
+    equal = free._replace(equal_weights=problem.options.equal_weights is not False)
+    for structure, max_iter in ((free, rules.max_iter), (equal, rules.max_iter), (equal, 0)):
+        partitions = take(partitions, np.isinf(search.score(k))[partitions.sample])
+        if len(partitions.sample):
+            starts = search.from_partitions(k, partitions, [structure])
+            search.run(k, starts, dataclasses.replace(rules, max_iter=max_iter))
 
 
 def _split_and_merge(search: Search, views: Views) -> None:

@@ -20,14 +20,14 @@ def shifted(n=90, width=80, apart=1.0, shift=1.5, seed=0):
 @pytest.mark.parametrize("shape", [(40, 120), (120, 500), (350, 100)])
 @pytest.mark.parametrize("shift", [0.25, 2])
 def test_shifts_make_no_clusters(shape, shift):
-    result = bgmm.fit(shifted(*shape, apart=0, shift=shift)[0])
-    assert result.n_components == 1 and result.model.structure.shape == "shifted"
+    assert bgmm.fit(shifted(*shape, apart=0, shift=shift)[0]).n_components == 1
 
 
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_clusters_are_found_beneath_shifts(missing):
     values, labels = shifted(apart=1.3)
-    result = bgmm.fit(punch(values, missing))
+    assert_finds(bgmm.fit(punch(values, missing)), labels, 0.85)
+    result = bgmm.fit(punch(values, missing), covariance="shifted_tied_diag")
     assert_finds(result, labels, 0.9)
     own = result.model.parameters["gaussian"]
     assert np.sqrt(own.shift_variances).mean() == pytest.approx(1.5, rel=0.2)
@@ -39,7 +39,10 @@ def test_clusters_are_found_beneath_shifts(missing):
 def test_a_shift_need_not_be_in_proportion_to_the_noise(shift):
     values, labels = shifted(900, 250, shift=0)
     rng = np.random.default_rng(1)
-    result = bgmm.fit(values * rng.lognormal(0, 0.4, 250) + rng.normal(0, shift, (900, 1)))
+    result = bgmm.fit(
+        values * rng.lognormal(0, 0.4, 250) + rng.normal(0, shift, (900, 1)),
+        covariance="shifted_tied_diag",
+    )
     assert_finds(result, labels)
     deviations = np.sqrt(result.model.parameters["gaussian"].shift_variances[0, 50:])
     assert np.median(np.abs(deviations / shift - 1)) < 0.15

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from bgmm.families.base import Moments, SpreadPrior
-from bgmm.families.beta import Beta
+from bgmm.families.beta import BetaColumns
+from bgmm.families.exponential import Moments
+from bgmm.families.prior import SpreadPrior
 from bgmm.kernels.simd import LANES, load, store
 from bgmm.kernels.special import exp, log, log_gamma, polygammas
-from bgmm.model.recipes import plain_prior
 
 
 @numba.njit
@@ -46,7 +46,7 @@ def exact_moments(alpha, beta, counts=1.0, tied=False):
 
 def test_solver_recovers_shapes_from_exact_statistics():
     alpha, beta = np.meshgrid(*[np.geomspace(0.05, 1e5, 40)] * 2)
-    found = Beta(plain_prior(40)).estimate(exact_moments(alpha, beta))
+    found = BetaColumns(SpreadPrior.none(40)).estimate(exact_moments(alpha, beta))
     np.testing.assert_allclose(np.concatenate(found), [alpha, beta], rtol=1e-6)
 
 
@@ -67,14 +67,14 @@ def test_tied_precision_matches_a_general_optimiser(strength):
 
     best = optimize.minimize(loss, np.zeros(4), method="BFGS", jac="3-point", tol=1e-10).x
     prior = SpreadPrior(strength, np.array([0.01]), np.array([1e-8]))
-    found = Beta(prior).estimate(moments)
+    found = BetaColumns(prior).estimate(moments)
     np.testing.assert_allclose(found.alpha.ravel(), np.exp(best[0]) * special.expit(best[1:]), 1e-6)
     np.testing.assert_allclose(found.alpha + found.beta, np.exp(best[0]), rtol=1e-6)
 
 
 def test_identical_values_stop_at_the_cap():
     means = np.log([0.3, 0.7]).reshape(2, 1, 1, 1)
-    alpha, beta = Beta(plain_prior(1)).estimate(
+    alpha, beta = BetaColumns(SpreadPrior.none(1)).estimate(
         Moments(np.ones((1, 1, 1)), means, np.array([False]))
     )
     np.testing.assert_allclose([alpha.item(), beta.item()], [3e7, 7e7], rtol=1e-6)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from bgmm.batch import fit_batch, starting_labels
+from bgmm.batch import fit_batch
+from bgmm.starts.points import Points, seeds_for
+from bgmm.support.standardising import standardised
 from experiments.scenarios import draw_replicates, load_scenarios
 from tests.reference.plain_bgmmn import bgmmn_criteria
 
@@ -10,9 +12,8 @@ NEAR_TIE = 0.01
 
 
 def reference_criteria(data, k):
-    start = starting_labels(
-        data.gaussian, data.beta, seeds=data.fit_seeds, n_components=k, method="BGMMn"
-    )
+    points = Points([standardised(data.gaussian)], np.ones(data.gaussian.shape[1]))
+    start = points.partition(k, seeds_for(data.fit_seeds, k))
     return bgmmn_criteria(data.gaussian, data.beta, start, k)
 
 
