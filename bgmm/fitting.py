@@ -230,7 +230,8 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
 
 def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[str, Array]:
     """Return the positions of the most variable columns, in the blocks that have too many."""
-    names, top = [name for name, family in dataset.families.items() if family.is_continuous], {}
+    names = [name for name, family in dataset.families.items() if family.is_continuous]
+    top: dict[str, Array] = {}
     for name in options.top_variable if isinstance(options.top_variable, dict) else ():
         if name not in names:
             raise ValueError(f"top_variable takes Gaussian and Beta blocks, and {name!r} is none")

@@ -246,8 +246,8 @@ def _add_fit(commands: Any, names: list[str]) -> None:
     add(
         "--heatmap", **_flag("FILE", "also draw the heat map, as .pdf, .png or .svg", type=_picture)
     )
-    stability = "refits that measure stability, or 0 for none (default: 100)"
-    add("--resamples", **_flag("N", stability, type=_count, default=100))
+    stability = "refits that measure stability, or 0 for none (default: 100; 20 on large tables)"
+    add("--resamples", **_flag("N", stability, type=_count))
     model = parser.add_argument_group("the model", "Defaults come from --method.")
     for option, settings in FIT_OPTIONS.items():
         model.add_argument(*_SHORT_FLAGS.get(option, []), flag_for(option), dest=option, **settings)

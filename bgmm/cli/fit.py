@@ -22,8 +22,8 @@ from bgmm.methods import STARTS
 from bgmm.model.mixture import load
 from bgmm.result import FitResult
 
-_CRITERIA, _SUMMARY, _REPORT = "criteria.csv", "summary.txt", "report.html"
-_OUTPUTS = (*ASSIGNMENTS, _CRITERIA, MODEL, _SUMMARY, _REPORT)
+_SUMMARY, _REPORT = "summary.txt", "report.html"
+_OUTPUTS = (*ASSIGNMENTS, MODEL, _SUMMARY, _REPORT)
 _FILE_FLAGS = ("known_labels", "sample_weight", "covariates", "annotation_table")
 
 
@@ -31,12 +31,12 @@ def run(arguments: Namespace) -> str:
     """Fit the files and write the results. Return the text to print."""
     inputs = [source.path for source in arguments.sources]
     inputs += [getattr(arguments, name) for name in _FILE_FLAGS]
-    outputs = [*_OUTPUTS, *exports.table_names(arguments)]
-    check_folder(arguments.out, outputs, inputs)
+    check_folder(arguments.out, [*_OUTPUTS, *exports.table_names(arguments)], inputs)
     files = read_blocks(arguments, arguments.sources)
     _orient(files, arguments)
     ids = sample_ids(files)
-    options = _options(arguments, ids) | {"top_variable": _top_variable(files, arguments)}
+    options = _options(arguments, ids)
+    options["top_variable"] = _top_variable(files, arguments)
     notes = [note for file in files for note in file.notes] + _on_known_labels(options, ids)
     if covariates := read_sample_table(arguments, "covariates", ids):
         options["covariates"] = covariates.table
@@ -46,9 +46,7 @@ def run(arguments: Namespace) -> str:
     result = fit(**_blocks(files), **options)
     table = _by_result_ids(annotations, result, notes) if annotations else None
     result = dataclasses.replace(result, notes=[*notes, *map(in_flags, result.notes)])
-    summary = _write(result, table, arguments)
-    remove_stale(arguments.out, outputs)
-    return f"{summary}\n\nWrote to {arguments.out}: {', '.join(outputs)}"
+    return _write(result, table, arguments)
 
 
 def _orient(files: list[InputFile], arguments: Namespace) -> None:
@@ -116,19 +114,21 @@ def _by_result_ids(file: InputFile, result: FitResult, notes: list[str]) -> pd.D
 
 
 def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Namespace) -> str:
-    """Write every file, and return the summary."""
+    """Write every file, and return the summary with their names."""
     tables = exports.tables(result, annotations, arguments)
     summary = _summary(result)
     with atomic_folder(arguments.out) as drafts:
         write_assignments(drafts, result.labels, 1 - result.uncertainty, result.responsibilities)
-        for name, table in {_CRITERIA: result.criteria, **tables}.items():
+        for name, table in tables.items():
             write_csv(table, drafts / name, index=False)
         result.model.save(drafts / MODEL)
         (drafts / _SUMMARY).write_text(f"{summary}\n", "utf-8", "backslashreplace")
         result.report(drafts / _REPORT, annotations=annotations)
         if arguments.heatmap:
             exports.write_heatmap(result, annotations, arguments.heatmap)
-    return summary
+    remove_stale(arguments.out, written := [*_OUTPUTS, *tables])
+    figure = f"\nDrew {arguments.heatmap}" * bool(arguments.heatmap)
+    return f"{summary}\n\nWrote to {arguments.out}: {', '.join(written)}{figure}"
 
 
 def _summary(result: FitResult) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from bgmm.io.output import write_csv
 
 ASSIGNMENTS = ("labels.csv", "responsibilities.csv")
-MODEL = "model.npz"
+MODEL, CRITERIA = "model.npz", "criteria.csv"
 MARKERS, PARAMETERS = "markers.csv", "parameters.csv"
 STABILITY, ASSOCIATIONS = "stability.csv", "associations.csv"
 # Users keep files of these names too, so ours are told by how they start.

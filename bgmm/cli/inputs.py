@@ -92,6 +92,8 @@ def read_sample_table(arguments: Namespace, name: str, ids: pd.Index) -> InputFi
     if (file.setting(arguments, "cluster") or file.axis_of(ids)) == "columns":
         file.table = file.table.T.apply(_numbers_if_all)
     _check_ids(file, ids)
+    whole = (file.table.select_dtypes(float) % 1 == 0).all()
+    file.table = file.table.astype(dict.fromkeys(whole.index[whole], int))  # plate 1, not 1.0
     for column in file.setting(arguments, "categorical") or ():
         if column not in file.table:
             raise ValueError(f"{path} has no column {column!r}, only {listed(list(file.table))}.")
@@ -152,4 +154,4 @@ def _numbers_if_all(column: pd.Series) -> pd.Series:
 
 
 def _as_group(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else value
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

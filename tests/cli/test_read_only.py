@@ -6,7 +6,16 @@ from pathlib import Path
 
 import bgmm
 
-OUTPUTS = {"labels.csv", "responsibilities.csv", "criteria.csv", "model.npz", "summary.txt"}
+OUTPUTS = {
+    "labels.csv",
+    "responsibilities.csv",
+    "criteria.csv",
+    "model.npz",
+    "summary.txt",
+    "markers.csv",
+    "parameters.csv",
+    "stability.csv",
+}
 
 
 def test_a_fit_needs_no_writable_package_or_home(shell, tmp_path):

@@ -89,6 +89,16 @@ def test_r_reads_the_tidy_tables_without_mangling(shell, study):
         assert line.split() == [*table, str(len(table))]
 
 
+def test_a_fit_outlives_a_refused_stability(shell, monkeypatch):
+    def refuse(*_, **__):
+        raise ValueError("too large")
+
+    monkeypatch.setattr(bgmm.FitResult, "stability", refuse)
+    run = shell.run(f"{FIT} --resamples 5")
+    assert run.status == 0 and "stability.csv was not written: too large" in run.err
+    assert "stability.csv" not in run.out and len(shell.labels("out")) == 60
+
+
 def test_stale_tables_go_and_the_users_stay(shell, study):
     shell.succeed(f"{FIT} --annotation-table design.csv")
     Path("out/stability.csv").write_text("mine\n")
