@@ -43,12 +43,18 @@ class Categorical(BlockFamily):
     def read(self, table: Any) -> tuple["Categorical", Any]:
         """Replace each cell by its level's position; an unknown level's is -1."""
         table = table.compute() if callable(getattr(type(table), "compute", None)) else table
-        cells = np.asarray(table, dtype=object)
-        codes, found = pd.factorize(cells.ravel())
-        family = self if len(self.levels) else Categorical(_levels_among(found))
-        positions = {_as_text(level): at for at, level in enumerate(family.levels)}
-        by_code = np.array([*(positions.get(_as_text(value), -1) for value in found), np.nan])
-        numbers = by_code[codes].reshape(cells.shape)
+        cells = np.atleast_1d(np.asarray(table, dtype=object))
+        # Column by column, since pandas would take one column's True for another's 1.
+        columns = [pd.factorize(column) for column in cells.reshape(len(cells), -1).T]
+        family = self if len(self.levels) else Categorical(_levels_among(columns))
+        positions, numbers = (
+            {_as_text(level): at for at, level in enumerate(family.levels)},
+            np.empty(cells.shape),
+        )
+        for column, (codes, found) in zip(numbers.reshape(len(cells), -1).T, columns, strict=True):
+            column[:] = np.array(
+                [*(positions.get(_as_text(value), -1) for value in found), np.nan]
+            )[codes]
         if isinstance(table, pd.Series):
             return family, pd.Series(numbers, table.index, name=table.name)
         is_frame = isinstance(table, pd.DataFrame)
@@ -146,8 +152,8 @@ def _as_text(level: Any) -> str:
     return str(int(level) if is_whole else level)
 
 
-def _levels_among(found: Array) -> list[Any]:
-    levels = {_as_text(value): value for value in found}
+def _levels_among(columns: list[tuple[Array, Array]]) -> list[Any]:
+    levels = {_as_text(value): value for _, found in columns for value in found}
     if len(levels) > MAX_LEVELS:
         raise ValueError(
             f"a categorical block has {len(levels):,} different values, such as {first_few(list(levels))}, "

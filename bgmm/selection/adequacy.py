@@ -22,6 +22,7 @@ _ROWS_PER_GROUP = 5
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
 _STRONG, _PLAIN = 3.0, 10.0  # in log-likelihood; the first is strong evidence on the scale for BIC
+_GRADIENT_STEPS = 8
 _BIMODAL = 2.0  # standard deviations between two centres
 _CORRELATED = "the columns vary together within clusters"
 
@@ -181,12 +182,25 @@ def _penalised_likelihood(points: Array, memberships: Array, price: float) -> fl
     widths, axes = np.linalg.eigh((points.T * weights @ points - centres.T * sizes @ centres) / n)
     widths = np.maximum(widths, 1.0)
     is_factor = n / 2 * (widths - 1 - np.log(widths)) > price
-    whitener = axes / np.sqrt(np.where(is_factor, widths, 1.0))
-    points, centres = points @ whitener, centres @ whitener
-    logs = np.log(sizes / n) + points @ centres.T - (centres**2).sum(axis=1) / 2
-    likelihood = weights @ (np.logaddexp.reduce(logs, axis=1) - (points**2).sum(axis=1) / 2)
-    return float(
-        likelihood
-        - n / 2 * np.log(widths[is_factor]).sum()
-        - price * (len(sizes) - 1 + is_factor.sum())
+    likelihood = _mixture_likelihood(
+        points @ axes, centres @ axes, sizes, weights, np.where(is_factor, widths, 1.0)
     )
+    if is_factor.sum() == 1:  # one factor may also be an even gradient, such as purity
+        steps = np.linspace(-1, 1, _GRADIENT_STEPS)
+        line = np.outer(steps / steps.std(), axes[:, -1]) * np.sqrt(widths[-1] - 1)
+        spread = (centres[:, None] + line).reshape(-1, len(axes))
+        even = _mixture_likelihood(
+            points, spread, sizes.repeat(len(line)), weights, np.ones(len(axes))
+        )
+        likelihood = max(likelihood, even)
+    return likelihood - price * (len(sizes) - 1 + is_factor.sum())
+
+
+def _mixture_likelihood(
+    points: Array, centres: Array, sizes: Array, weights: Array, variances: Array
+) -> float:
+    points, centres = points / np.sqrt(variances), centres / np.sqrt(variances)
+    logs = np.log(sizes / sizes.sum()) + points @ centres.T - (centres**2).sum(axis=1) / 2
+    top = logs.max(axis=1)
+    densities = top + np.log(np.exp(logs - top[:, None]).sum(axis=1)) - (points**2).sum(axis=1) / 2
+    return float(weights @ (densities - np.log(variances).sum() / 2))

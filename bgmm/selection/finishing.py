@@ -19,13 +19,16 @@ _ONLY = np.zeros(1, int)
 def finish(
     problem: Problem, rough: Search, chosen: int = 0, keep_k: bool = False
 ) -> tuple[Search, Outcome]:
-    """Finish the runs on one of a search's data sets that may still win, best first.
+    """Finish the runs on one of a search's data sets that may still win.
 
     If `problem` has other rows, every other K is evaluated on those too. With `keep_k`, they only
     repeat the rows that were searched, so they cannot change K.
     """
     finisher = _Finisher(problem, rough, chosen, keep_k)
-    for k in finisher.ranked:
+    # From the best K down, so that each knows how the one above it fared; then the rest.
+    for k in sorted(
+        finisher.ranked, key=lambda k: (k > finisher.ranked[0], abs(k - finisher.ranked[0]))
+    ):
         finisher.finish(k)
     if finisher.ranked and np.isinf(finisher.final.best_score()[0]):
         finisher.force(finisher.ranked[0])
@@ -52,6 +55,9 @@ class _Finisher:
             self._run(k, self._contenders(k), rules)
         elif not self._is_same:
             self._run(k, [self._leader(k)], replace(rules, max_iter=0))
+            if self._problem.n == self._rough.problem.n:  # the rows are the same, so nothing moved
+                status = self.final.batches[-1].status
+                status[status == Status.MAX_ITER] = self._rough.status(k, _ONLY + self._chosen)
         if self._keep_k and self.final.score(k)[0] < best < np.inf:
             self.final.reject(k, _ONLY, Status.REPEATED_ROWS)
 
@@ -85,7 +91,14 @@ class _Finisher:
         if self._is_same or np.isinf(best):
             return self._scores[k] <= best + margin(self._problem)
         has_more_rows = self._problem.n > self._rough.problem.n and not self._keep_k
-        return has_more_rows and abs(k - self.ranked[0]) == 1
+        return (has_more_rows and abs(k - self.ranked[0]) == 1) or self._has_lost_a_cluster(k + 1)
+
+    def _has_lost_a_cluster(self, k: int) -> bool:
+        """Say whether the noise took over one of K clusters, which then was only stray rows."""
+        batches = (batch for batch in self.final.batches if batch.evidence.n_clusters == k)
+        return any(
+            (batch.status[batch.evidence.noise] == Status.COLLAPSED).any() for batch in batches
+        )
 
     def _leader(self, k: int) -> Structure:
         (structure,), _ = self._rough.leading(k, _ONLY + self._chosen)

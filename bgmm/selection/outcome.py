@@ -43,13 +43,14 @@ class Candidate(NamedTuple):
         scores = {name: criteria.classic(name, self.evidence) for name in criteria.CRITERIA}
         scores = {"log_likelihood": self.evidence.log_likelihood, **scores, criterion: self.score}
         scores = dict.fromkeys(scores, np.nan) if self.is_rejected else scores
+        status = self.status.name.lower().replace("_", " " if self.is_rejected else "_")
         return {
             "n_components": self.n_clusters,
             **self.structure._asdict(),
             "log_likelihood": scores.pop("log_likelihood"),
             "n_parameters": round(self.evidence.n_parameters),
             **scores,
-            "status": "converged" if self.converged else self.status.name.lower().replace("_", " "),
+            "status": "converged" if self.converged else status,
             "start": self.start,
             "n_iter": self.n_iter,
             "n_rows": self.evidence.n,

@@ -104,15 +104,25 @@ def merged(name: str, sets: Array, labels: Array, lower: Array, higher: Array) -
 
 
 def even(views: Views, k: int, sets: Array) -> Partitions:
-    """Halve the largest cluster across its long axis until there are k: k-means may chip off a row."""
-    labels = np.zeros((len(sets), len(views.weights)), np.int16)
-    for own, coordinates in zip(labels, views.coordinates[sets], strict=True):
-        for new in range(1, k):
-            rows = np.flatnonzero(own == np.bincount(own, views.weights).argmax())
-            points = coordinates[rows] - coordinates[rows].mean(axis=0)
-            along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
-            own[rows[np.argsort(along, kind="stable")[len(rows) // 2 :]]] = new
-    return Partitions.named("even split", sets, labels)
+    """Cut the rows into k clusters of one size, each time across the long axis: k-means may not."""
+
+    def cut(points: Array, count: int) -> Array:
+        labels, lower = np.zeros(len(points), np.int16), count // 2
+        if lower and len(points) > 1:
+            centred = points - points.mean(axis=0)
+            order = np.argsort(
+                centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1], kind="stable"
+            )
+            first, second = np.split(order, [round(len(points) * lower / count)])
+            labels[first], labels[second] = (
+                cut(points[first], lower),
+                lower + cut(points[second], count - lower),
+            )
+        return labels
+
+    return Partitions.named(
+        "even split", sets, np.array([cut(points, k) for points in views.coordinates[sets]])
+    )
 
 
 def _means(views: Views, sets: Array, members: Array) -> tuple[Array, Array]:

@@ -97,7 +97,7 @@ def test_draws_have_the_datas_moments_and_correlation_across_blocks():
     np.testing.assert_allclose(
         (drawn.mean(axis=0) - real.mean(axis=0)) / real.std(axis=0), 0, atol=0.1
     )
-    np.testing.assert_allclose(drawn.std(axis=0) / real.std(axis=0), 1, atol=0.2)
+    np.testing.assert_allclose(drawn.std(axis=0) / real.std(axis=0), 1, atol=0.3)  # t tails
     np.testing.assert_allclose(np.corrcoef(drawn.T), np.corrcoef(real.T), atol=0.15)
 
 

@@ -107,7 +107,7 @@ def test_rows_may_lack_either_block():
 @pytest.mark.parametrize("k", [1, 4])
 @pytest.mark.parametrize("kind", ["flag", "zeros", "spike"])
 def test_coarse_columns_add_no_clusters_under_factors(kind, k):
-    gaussian, beta, labels = with_factors(400, 14, k, apart=16)
+    gaussian, beta, _ = with_factors(400, 14, k, apart=16)
     flag = np.random.default_rng(2).integers(0, 2, (400, 1))
     blocks = {
         "flag": (np.hstack([gaussian, flag]), beta),

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import numpy as np
@@ -16,9 +16,6 @@ from bgmm.em.rows import Rows
 from bgmm.kernels.simd import LANES
 from bgmm.support.arrays import Array
 
-if TYPE_CHECKING:
-    from bgmm.data.distributed.table import DaskTable
-
 KEPT_SHARE = 0.25  # of the workers' memory; Dask starts to spill to disk at 0.6
 
 Job = Callable[[Rows], Any]
@@ -31,7 +28,7 @@ class DaskRows(Rows):
     source on each pass. Dask knows how each was made, and makes it again if its worker dies.
     """
 
-    def __init__(self, product: Product, table: "DaskTable", n: float, n_threads: int) -> None:
+    def __init__(self, product: Product, table: Any, n: float, n_threads: int) -> None:
         super().__init__(product, [], n)
         self.n_rows, self._table, self._n_threads = table.n_rows, table, n_threads
         (self._product,) = dask.persist(shared(product))

@@ -14,7 +14,7 @@ from bgmm.support.workers import Workers
 
 KNEE = 1.5  # standard deviations: beyond it, asinh draws a cell's distance in
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
-_LEVEL_SHARE, _LEVEL_ROWS = 0.05, 3  # of a column's cells, for a value to be a level
+_LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
 _SLAB_CELLS = 2**16
 
@@ -169,13 +169,21 @@ def _draw_in(
 
 
 def _level_steps(ordered: Array, scaled: Array) -> Array:
-    """Return each column's longest step (p,) from a much repeated value to the next one."""
+    """Return each column's longest step (p,) from a much repeated value to the other values."""
     lag, steps = max(_LEVEL_ROWS, int(_LEVEL_SHARE * ordered.shape[1])) - 1, np.zeros(len(ordered))
     repeats = ordered[:, lag:] == ordered[:, :-lag]
-    if (coarse := repeats.any(axis=1)).any():
-        ends, starts = (np.pad(repeats[coarse], [(0, 0), pad]) for pad in [(lag, 0), (0, lag)])
-        rises = np.nan_to_num(np.diff(np.sort(scaled[coarse], axis=1), axis=1))
-        steps[coarse] = (rises * (ends[:, :-1] | starts[:, 1:])).max(axis=1)
+    if not (coarse := repeats.any(axis=1)).any():
+        return steps
+    repeats, values = repeats[coarse], np.sort(scaled[coarse], axis=1)
+    ends, starts = (np.pad(repeats, [(0, 0), pad]) for pad in [(lag, 0), (0, lag)])
+    rises = np.nan_to_num(np.diff(values, axis=1)) * (ends[:, :-1] | starts[:, 1:])
+    # A pile at either end, such as exact zeros, stands apart from the bulk, not just from the tail.
+    counts = (~np.isnan(values)).sum(axis=1)
+    least, lower, upper, most = quantiles_of(values, counts, np.array([0, 0.25, 0.75, 1])).T
+    at_top = ends[np.arange(len(counts)), counts - 1]
+    steps[coarse] = np.max(
+        [rises.max(axis=1), starts[:, 0] * (lower - least), at_top * (most - upper)], axis=0
+    )
     return steps
 
 
