@@ -18,6 +18,7 @@ from bgmm.support.workers import Workers
 _FOLDS = 10
 _REPEATED_UP_TO = 1000  # rows: so few are dealt into folds twice
 _MANY_ROWS, _ROWS_PER_PARAMETER = 5000, 10  # from which no row sways the fit
+_LEAST_SHARE = 0.632
 _POWERS = np.geomspace(1, 1e-3, 61)
 
 
@@ -63,10 +64,24 @@ def _cross_fitted(sample: Sample, search: FreshSearch) -> Array:
     support = np.vstack([_support(sample, search, part) for part in parts])
     is_sound = ~np.isnan(support)
     plain = sample.responsibilities.max(axis=1)
-    # A row has few fits that left it out. The others show too if it changes sides.
-    unseen, overall = (_mean(support, is_sound & fits, plain) for fits in (held_out, True))
-    is_settled = (sample.codes == k) | (False if sample.known is None else sample.known >= 0)
-    return (1 - np.where(is_settled, plain, np.minimum(unseen, overall))).clip(0, 1)
+    # Few fits leave a row out, and they may agree by chance, so all fits get half of the vote.
+    refitted = sum(_mean(support, is_sound & fits, plain) for fits in (held_out, True)) / 2
+    is_open = (sample.codes < k) & (True if sample.known is None else sample.known < 0)
+    if is_open.any():
+        share = _share_of_refits(plain[is_open], refitted[is_open], sample.model.weights)
+        plain[is_open] += share * (refitted - plain)[is_open]
+    return (1 - plain).clip(0, 1)
+
+
+def _share_of_refits(plain: Array, refitted: Array, weights: Array) -> float:
+    """Weigh the refits against the fit by the .632+ rule of Efron and Tibshirani.
+
+    The fit is too sure of its labels. The refits are too doubtful, since they disagree with a label
+    when either is wrong. The nearer their agreement is to chance, the more they count.
+    """
+    room = max(plain.mean() - weights @ weights, 1e-12)
+    overfitting = np.clip((plain.mean() - refitted.mean()) / room, 0, 1)
+    return float(_LEAST_SHARE / (1 - (1 - _LEAST_SHARE) * overfitting))
 
 
 def _folds(codes: Array) -> Array:
