@@ -9,7 +9,7 @@ import numpy as np
 
 from bgmm.data import checks
 from bgmm.data.dataset import Dataset, assemble, read_blocks
-from bgmm.data.keeping import detached
+from bgmm.data.keeping import detached, is_mapped
 from bgmm.data.profile import Profile, informative_columns, profile
 from bgmm.data.variable import most_variable_in
 from bgmm.families.catalog import title, with_families
@@ -226,6 +226,8 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
         family.require_memory(widths[name], most)
     if not table.is_lazy:
         limits.require_answers(table.n_rows, min(tried) + 1)
+        held = sum(block.nbytes for block in table.whole.blocks.values() if not is_mapped(block))
+        limits.require_fit(held, table.n_rows, sum(widths.values()))
 
 
 def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[str, Array]:

@@ -70,6 +70,14 @@ def test_each_way_to_give_beta_columns_equals_fit(beta_columns):
     assert estimator.score(TABLE) * 120 == pytest.approx(result.log_likelihood)
 
 
+def test_top_variable_acts_on_each_block_and_a_far_row_is_unassigned():
+    estimator = BetaGaussianMixture(3, CPGS, top_variable=4).fit(TABLE)
+    assert [len(columns) for columns in estimator.model_.columns.values()] == [4, 4]
+    far = TABLE[:2].copy()
+    far.iloc[1, :6] += 50
+    assert estimator.predict(far).tolist() == [estimator.labels_[0], -1]
+
+
 def test_only_beta_columns_with_gaps():
     values = METHYLATION.to_numpy(copy=True)
     values[::10, 0] = np.nan

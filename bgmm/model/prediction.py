@@ -16,7 +16,7 @@ from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.model.answers import LABELS, RESPONSIBILITIES, Answer
-from bgmm.model.cohort import CURE, some_positions
+from bgmm.model.cohort import CURE, FEWEST_ROWS, some_positions
 from bgmm.model.density import NOISE, Density, FlawedCell
 from bgmm.model.new_rows import Preparation
 from bgmm.support import limits
@@ -115,7 +115,7 @@ def _answer_all(
     table.map(fill, workers)
     if mismatch:
         warnings.warn(f"No row was assigned, because {mismatch}.", stacklevel=6)
-    elif far.mean() > 0.5:
+    elif len(far) >= FEWEST_ROWS and far.mean() > 0.5:
         warnings.warn(f"Most rows of the table are far from every cluster. {CURE}.", stacklevel=6)
     pairs = zip(outputs, answers, strict=True)
     return [_unassigned(output, far) if answer == LABELS else output for output, answer in pairs]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 ALWAYS_FITS = 2**28  # bytes; smaller requests are not worth asking the system about
 _TABLES_IN_A_FIT = 12  # arrays of clusters x statistics that one run holds at its peak
+_FEWEST_SEARCHED = 1000  # rows, of which a search holds a copy however wide they are
 _SMALLER_FIT = (
     "Keep the most variable columns with top_variable=, pass the data as a memory map or a Dask "
     "array, or run this process on a larger machine"
@@ -35,6 +36,15 @@ def require_model(width: int, n_clusters: int) -> None:
         8 * _TABLES_IN_A_FIT * n_clusters * 2 * width,
         f"a model of {n_clusters} clusters on {width:,} columns",
         "Ask for fewer clusters, or keep only the most variable columns",
+    )
+
+
+def require_fit(n_held: int, n_rows: int, width: int) -> None:
+    """Refuse a fit whose search, beside the bytes of input that are held, has no room."""
+    require(
+        n_held + 8 * min(n_rows, _FEWEST_SEARCHED) * width,
+        f"a fit to {n_rows:,} rows of {width:,} columns",
+        _SMALLER_FIT,
     )
 
 

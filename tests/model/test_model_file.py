@@ -14,6 +14,7 @@ from tests.helpers import COVARIANCES
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
 VERSION_2 = VERSION_1.with_name("model-v2.npz")
+VERSION_3 = VERSION_1.with_name("model-v3.npz")
 
 
 class Rates(NamedTuple):
@@ -170,13 +171,76 @@ def test_the_version_2_file_predicts_what_scipy_does():
     assert_allclose(bgmm.load(VERSION_2).score_samples(rows), np.log(0.7 * first + 0.3 * second))
 
 
+def test_the_version_3_file_predicts_what_scipy_does():
+    table = pd.DataFrame(
+        {"A": [2.0, 9, 5.5, 40], "B": [0.3, -2, 1, 0], "site": [0.2, 0.7, 0.5, 0.5]}
+    )
+    calls = pd.DataFrame({"TP53": ["wild", "mutant", "mutant", "wild"]})
+    covariates = pd.DataFrame({"plate": list("pqpq"), "age": [50, 71, 60, 60]})
+    sign = np.where(covariates.plate == "q", 1, -1)
+    a, site = table.A - 0.1 * (covariates.age - 60) - sign, special.logit(table.site) + sign / 2
+    ratios = np.column_stack([(a - 5) / 2, table.B, site]) / 1.5
+    x = (1.5 * np.arcsinh(ratios) - [0.1, 0, 0]) * [0.5, 0.5, 1]
+    slopes = ([0.25, 0.5, 1] / np.sqrt(1 + ratios**2)).prod(axis=1) / (
+        table.site * (1 - table.site)
+    )
+    joint = np.column_stack(
+        [
+            weight
+            * stats.multivariate_t(mean, scatter, df=5).pdf(x[:, ::2])
+            * np.where(calls.TP53 == "mutant", mutant, 1 - mutant)
+            for weight, mean, scatter, mutant in [
+                (0.6, [-0.5, -1], [[0.1, 0.05], [0.05, 0.4]], 0.1),
+                (0.4, [0.5, 1], [[0.2, 0], [0, 0.3]], 0.7),
+            ]
+        ]
+    )
+    expected = np.log(joint.sum(axis=1) * stats.norm(0, 0.2**0.5).pdf(x[:, 1]) * slopes)
+    new = {"gaussian": table[["A", "B"]], "beta": table[["site"]], "calls": calls}
+    model = bgmm.load(VERSION_3)
+    assert_allclose(model.score_samples(**new, covariates=covariates), expected, rtol=1e-9)
+    assert model.predict(**new, covariates=covariates).tolist() == [*joint.argmax(axis=1)[:3], -1]
+
+
+@pytest.mark.parametrize("covariance", ["factor", "diag"])
+def test_further_blocks_and_covariates_need_no_families(blocks, tmp_path, covariance):
+    gaussian, beta = blocks
+    tables = {"mirna": 2 ** gaussian.iloc[:, :3], "psi": beta, "calls": beta.iloc[:, 2:] > 0.2}
+    families = bgmm.Gaussian(), bgmm.Beta(), bgmm.Categorical()
+    custom = {name: (f, tables[name]) for name, f in zip(tables, families, strict=True)}
+    covariates = pd.DataFrame({"plate": list("abc") * 50, 7: np.arange(150)}, beta.index)
+    options = {"n_components": 2, "covariance": covariance, "noise": True, "covariates": covariates}
+    model = bgmm.fit(gaussian.iloc[:, 3:], custom=custom, **options).model
+    loaded = reloaded(model, tmp_path)
+    assert loaded.covariates.names == ["plate", 7]
+    assert_predict_alike(model, loaded, gaussian, **tables, covariates=covariates)
+    assert_predict_alike(model, loaded, psi=beta**2, covariates=covariates, rescale=True)
+    np.testing.assert_equal(
+        *({n: t.values for n, t in m.sample_blocks(9)[0].items()} for m in (model, loaded))
+    )
+
+
+@pytest.mark.parametrize(
+    ("entry", "values"),
+    [
+        ("factors/scatters", np.ones((2, 2, 2))),
+        ("covariates/beta/coefficients", np.ones((2, 1))),
+        ("covariates/gaussian/links", np.array([0.0, 2.0])),
+        ("cohort/gaussian/spreads", np.zeros((2, 2))),
+    ],
+)
+def test_wrong_entries_of_version_3_are_named(tmp_path, entry, values):
+    with pytest.raises(ValueError, match=f"{entry} must be"):
+        bgmm.load(edited(tmp_path, {}, {entry: values}, VERSION_3))
+
+
 def contents(path):
     with np.load(path, allow_pickle=False) as archive:
         arrays = dict(archive)
     return json.loads(arrays.pop("header").tobytes()), arrays
 
 
-@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2])
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2, VERSION_3])
 def test_saving_writes_the_same_entries_as_earlier_versions(tmp_path, fixture):
     bgmm.load(fixture).save(tmp_path / "again.npz")
     (header, arrays), (expected_header, expected) = map(contents, [tmp_path / "again.npz", fixture])

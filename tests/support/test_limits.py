@@ -40,6 +40,17 @@ def test_results_that_cannot_be_held_point_to_dask():
         model.predict_proba(ones(10**8, 1))
 
 
+def test_a_table_that_leaves_no_room_for_its_fit_is_refused_before_it_is_read():
+    with pytest.raises(ValueError, match=r"400 rows of 900,000 columns.* 5\.8 GB.*top_variable"):
+        bgmm.fit(ones(400, 900_000))
+
+
+def test_an_allocation_that_fails_is_explained(monkeypatch):
+    monkeypatch.setattr("bgmm.selection.clustering.choose", lambda *_: np.empty(2**58))
+    with pytest.raises(ValueError, match=r"ran out of memory.*top_variable"):
+        bgmm.fit([1.0, 2, 4, 9])
+
+
 def test_a_subsample_too_wide_to_gather():
     table = Table(Chunk({"beta": ones(5000, 900_000)}))
     with pytest.raises(ValueError, match=r"1,000 rows of 900,000 columns.* 14\.4 GB"):

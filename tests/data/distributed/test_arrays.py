@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -40,6 +41,35 @@ def test_any_layout_gives_the_fit_in_memory(data, assert_same, layout):
 
 def test_the_default_search_agrees(data, assert_same):
     assert_same(bgmm.fit(*map(uneven, data[:2])), bgmm.fit(*data[:2]))
+
+
+def test_the_factor_model_with_further_blocks_agrees(data, assert_same):
+    def fit(wrap):
+        custom = {
+            "mirna": (bgmm.Gaussian(), wrap(data[0][:, 3:])),
+            "calls": (bgmm.Categorical(), data[2] > 0),
+        }
+        blocks = wrap(data[0][:, :3]), wrap(data[1])
+        return bgmm.fit(*blocks, custom=custom, covariance="factor", n_components=3)
+
+    assert_same(fit(uneven), fit(np.asarray))
+
+
+def test_covariates_and_top_variable_agree(data, assert_same):
+    plate = np.arange(3000) % 7 < 3
+    blocks, options = (data[0] + 2 * plate[:, None], data[1]), {"covariates": plate, **FEW}
+    lazy = LAYOUTS["along columns"](*blocks)
+    found, expected = (bgmm.fit(*given, top_variable=3, **options) for given in (lazy, blocks))
+    assert_same(found, expected)
+    for rescale in False, True:
+        scores = found.model.score_samples(*lazy, covariates=plate, rescale=rescale)
+        same = expected.model.score_samples(*blocks, covariates=plate, rescale=rescale)
+        np.testing.assert_allclose(scores.compute(), same, atol=1e-7)
+
+
+def test_a_result_can_be_pickled(data, assert_same):
+    result = bgmm.fit(*map(uneven, data[:2]), **FEW)
+    assert_same(pickle.loads(pickle.dumps(result)), bgmm.fit(*data[:2], **FEW))
 
 
 def test_a_table_smaller_than_the_subsample_still_answers_lazily(data, assert_same):

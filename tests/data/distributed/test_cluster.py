@@ -46,7 +46,8 @@ def before_each_pass(monkeypatch, action):
 
 
 @pytest.mark.parametrize(
-    ("covariance", "noise"), [("diag", False), ("shifted_diag", True), ("full", True)]
+    ("covariance", "noise"),
+    [("diag", False), ("shifted_diag", True), ("full", True), ("factor", False)],
 )
 def test_memory_maps_and_workers_agree_with_memory(
     client, data, assert_same, tmp_path, monkeypatch, covariance, noise

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import dask
 import dask.dataframe as dd
@@ -68,6 +69,19 @@ def test_prediction_matches_columns_by_name(frames):
     found = model.predict_proba(split(new, 1000)).compute()
     pd.testing.assert_frame_equal(found, model.predict_proba(frames[0]), check_index_type=False)
     assert model.score(split(new, 1000)) == pytest.approx(model.score(frames[0]), rel=1e-12)
+
+
+def test_absent_columns_and_far_rows(frames):
+    model, new = bgmm.fit(*frames, **FEW).model, frames[0][list("eda")].copy()
+    new.iloc[2500] = 99.0
+    found = model.predict(split(new, 1000), allow_absent=True).compute()
+    assert found.tolist() == model.predict(new.assign(b=np.nan)).tolist()
+    assert found.iloc[2500] == -1
+
+
+def test_a_result_can_be_pickled(frames, assert_same):
+    result = bgmm.fit(split(frames[0], 900), **FEW)
+    assert_same(pickle.loads(pickle.dumps(result)), bgmm.fit(frames[0], **FEW))
 
 
 def test_a_series(frames, assert_same):

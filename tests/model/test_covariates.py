@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, special
+
+import bgmm
+from bgmm.support.agreement import adjusted_rand_index
+from tests.helpers import assert_finds, frame, punch
+
+
+def study(seed=0, apart=1.0, n_factors=0, on_plate=(0.75, 0.5, 0.25), width=20):
+    """Return two blocks with a plate effect of 1.5 deviations and an age effect."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(len(on_plate), size=300)
+    plate, age = rng.random(300) < np.take(on_plate, labels), rng.normal(60, 10, 300)
+    values = rng.normal(apart * rng.normal(size=(len(on_plate), 2 * width))[labels])
+    values += rng.normal(size=(300, n_factors)) @ rng.normal(0, 0.5, (n_factors, 2 * width))
+    values += np.outer(plate, rng.choice([-1.5, 1.5], 2 * width))
+    values += np.outer(age - 60, rng.normal(0, 0.06, 2 * width))
+    gaussian, beta = frame(values[:, :width], "g"), frame(special.expit(values[:, width:] / 2), "b")
+    covariates = pd.DataFrame({"plate": np.where(plate, "A", "B"), "age": age}, gaussian.index)
+    return gaussian, beta, covariates, labels
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    gaussian, beta, covariates, _ = study()
+    return bgmm.fit(gaussian, beta, covariates=covariates[::-1]), gaussian, beta, covariates
+
+
+@pytest.mark.parametrize(
+    "scenario", [{}, {"apart": 4}, {"n_factors": 3}, {"on_plate": (0.9, 0.1)}], ids=str
+)
+def test_clusters_are_found_under_unbalanced_plates(scenario):
+    gaussian, beta, covariates, labels = study(**scenario)
+    assert_finds(bgmm.fit(gaussian, beta, covariates=covariates), labels)
+
+
+def test_effects_are_least_squares_within_clusters_and_special_cells_stay():
+    gaussian, beta, covariates, labels = study(apart=3)
+    gaussian[:], beta[:] = punch(gaussian, 0.1), punch(punch(beta, 0.02, 2, 0.0), 0.02, 3, 1.0)
+    gaussian["g1"] = gaussian.g1.clip(floor := gaussian.g1.quantile(0.1))
+    result = bgmm.fit(gaussian, beta, covariates=covariates, n_components=3, noise=False)
+    assert result.model.covariates.terms == ["plate = A", "plate = B", "age"]
+    design = np.column_stack([covariates.plate == "A", covariates.age, np.eye(3)[labels]])
+    for name, table, link in ("gaussian", gaussian, np.array), ("beta", beta, special.logit):
+        values, adjusted = np.asarray(link(table)), result.dataset.frame(name).to_numpy()
+        stays = ~np.isfinite(values) | (values == floor)
+        np.testing.assert_array_equal(adjusted[stays], table.to_numpy()[stays])
+        for j, (a, b, age) in enumerate(result.model.covariates.effects[name].coefficients.T):
+            rows = ~stays[:, j]
+            expected = np.linalg.lstsq(design[rows], values[rows, j], rcond=None)[0][:2]
+            assert_allclose([a - b, age], expected, atol=1e-5)
+            effect = (design[:, :2] - design[:, :2].mean(axis=0)) @ expected
+            assert_allclose(link(adjusted[rows, j]), (values[:, j] - effect)[rows], atol=1e-4)
+
+
+def test_effects_on_raw_counts_multiply():
+    gaussian, _, covariates, labels = study(apart=2)
+    counts = punch(np.round(200 * 2**gaussian), 0.002, fill=0)
+    result = bgmm.fit(counts, covariates=covariates.to_numpy())
+    assert_finds(result, labels, 0.9)
+    assert ((result.dataset.frame("gaussian") > 0) == (counts > 0)).all(axis=None)
+
+
+def test_the_model_gives_the_fits_answers(fitted):
+    result, gaussian, beta, covariates = fitted
+    given = {"covariates": covariates[["age", "plate"]].assign(unused=None).sample(frac=1)}
+    assert result.model.covariates.names == ["plate", "age"]
+    pd.testing.assert_series_equal(result.model.predict(gaussian, beta, **given), result.labels)
+    assert 300 * result.model.score(gaussian, beta, **given) == pytest.approx(result.log_likelihood)
+    assert result.criteria.query("chosen").log_likelihood.item() == result.log_likelihood
+    one = result.model.predict(gaussian[7:8], beta[7:8], **given)
+    assert one.item() == result.labels.iloc[7]
+
+
+def test_the_effects_count_as_parameters():
+    gaussian, _, covariates, _ = study()
+    options = {"n_components": 1, "covariance": "diag", "noise": False}
+    result = bgmm.fit(gaussian, covariates=covariates.assign(twice=2 * covariates.age), **options)
+    assert result.n_parameters == 20 * 4
+    bic = 80 * np.log(300) - 2 * result.log_likelihood
+    assert result.criteria.BIC.min() == pytest.approx(bic)
+
+
+def test_the_density_of_proportions_integrates_to_one():
+    _, beta, covariates, _ = study()
+    model = bgmm.fit(
+        beta=beta.b0, covariates=covariates.plate, method="BGMMn", n_components=2
+    ).model
+    grid = np.linspace(1e-6, 1 - 1e-6, 4001)
+    density = np.exp(model.score_samples(beta=grid, covariates=["A"] * len(grid)))
+    assert integrate.trapezoid(density, grid) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_column_that_is_a_covariate_is_set_aside():
+    gaussian, _, covariates, labels = study(apart=2)
+    result = bgmm.fit(gaussian.assign(age=covariates.age), covariates=covariates)
+    assert_finds(result, labels)
+    assert result.set_aside.column.tolist() == ["age"]
+
+
+def test_one_wild_cell_does_not_bend_its_column():
+    gaussian, _, covariates, _ = study(apart=2)
+    gaussian.iloc[0, 0] = 1e6
+    a, b, _ = bgmm.fit(gaussian, covariates=covariates).model.covariates.effects["gaussian"][1][
+        :, 0
+    ]
+    assert abs(a - b) == pytest.approx(1.5, abs=0.6)
+
+
+def test_confounding_is_told():
+    gaussian, beta, covariates, labels = study(on_plate=(1, 0), apart=2)
+    result = bgmm.fit(gaussian, beta, covariates=covariates)
+    assert result.n_components == 1 and "coincides with a covariate" in result.summary()
+    with pytest.warns(UserWarning, match="plate = A is confounded"):
+        bgmm.fit(gaussian, beta, covariates=covariates, known_labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.drop("s4"), "'plate' is missing for 1 of 300 rows, such as 's4'"),
+        (lambda table: table.assign(age=np.inf), "'age' is inf for row 's0'"),
+        (lambda table: table.assign(id=table.index), "'id' has 300 levels"),
+        (lambda table: table.assign(plate="A", age=1), "no covariate varies"),
+        (lambda table: table.iloc[:, :0], "no column"),
+        (lambda table: table.add_prefix("other ", axis=0), "shares no id"),
+        (lambda table: table.to_numpy()[1:], "each of 300 rows"),
+        (lambda table: "plate", "must be a DataFrame"),
+    ],
+)
+def test_wrong_covariates_are_named(fitted, change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        bgmm.fit(fitted[1], covariates=change(fitted[3]))
+
+
+def test_prediction_needs_the_covariates_and_rescales_a_new_plate(fitted):
+    result, gaussian, beta, covariates = fitted
+    with pytest.raises(ValueError, match="lack plate, age"):
+        result.model.predict(gaussian)
+    with pytest.raises(ValueError, match="fitted without covariates"):
+        bgmm.fit(gaussian, n_components=1).model.predict(gaussian, covariates=covariates)
+    new = result.dataset.frame("gaussian") + np.linspace(-9, 9, 20)
+    covariates = covariates.assign(plate="C", age=60)
+    with pytest.raises(ValueError, match=r"'plate' is 'C' for row 's0'.*rescale=True"):
+        result.model.predict(new, covariates=covariates)
+    labels = result.model.predict(new, covariates=covariates, rescale=True)
+    assert (labels == result.labels).mean() > 0.97
+
+
+def test_a_random_plate_leaves_the_clusters_of_tcga(real_data):
+    gaussian, beta = (
+        pd.read_csv(real_data / "tcga_brca_small" / f"{name}.csv", index_col=0)
+        for name in ("gaussian", "beta")
+    )
+    rng = np.random.default_rng(0)
+    plate = pd.Series(rng.random(len(gaussian)) < 0.5, gaussian.index)
+    moved = gaussian + np.outer(plate, rng.normal(size=50) * gaussian.std())
+    found, clean = bgmm.fit(moved, beta, covariates=plate), bgmm.fit(gaussian, beta)
+    assert adjusted_rand_index(clean.labels.to_numpy(), found.labels.to_numpy()) > 0.9
