@@ -175,7 +175,8 @@ def _fit(
 ) -> FitResult:
     facts = profile(dataset.table, dataset.families, workers)
     checks.refuse_flaws(dataset, facts)
-    kept, top = informative_columns(facts), _top_columns(dataset, options, workers)
+    kept = informative_columns(facts)
+    top: dict[str, Array] = _top_columns(dataset, options, workers)
     kept |= {name: np.intersect1d(kept[name], top[name]) for name in top}
 
     def search_adjusted(adjusted: Dataset, columns: dict[str, Array]) -> Clustering:

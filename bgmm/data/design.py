@@ -70,13 +70,13 @@ def new_design(
 def _columns(table: Any) -> dict[Any, Any]:
     """Return each covariate by name: as a Series if it has ids, and otherwise as an array."""
     table = computed(table)
-    if isinstance(table, str) or not (np.iterable(table) and np.ndim(table) <= 2):
+    if isinstance(table, str) or not hasattr(table, "__len__") or np.ndim(table) > 2:
         raise TypeError(
             f"covariates must be a DataFrame or Series by row id, such as annotations[['plate']], "
             f"not a {type(table).__name__}"
         )
     if isinstance(table, Mapping):
-        return dict(table)
+        return {0: pd.Series(table)} if all(map(np.isscalar, table.values())) else dict(table)
     frame = pd.DataFrame(table)
     if not frame.columns.is_unique:
         raise ValueError("covariates has two columns of one name; keep one")
@@ -131,10 +131,10 @@ def _design(
         codes = pd.Index(levels).get_indexer(texts)
         if len(new := np.flatnonzero(codes < 0)) and not allow_new:
             raise ValueError(
-                f"the covariate {name!r} is {texts[new[0]]!r} for row {label(dataset.ids, new[0])}, "
-                f"and the model knows the effects of {first_few(levels)} only. Predict each new "
-                "batch by itself with rescale=True (on the command line, --rescale), or fit all "
-                "rows together"
+                f"the covariate {name!r} is {texts[new[0]]!r} for row "
+                f"{label(dataset.ids, new[0])}, and the model knows {first_few(levels)} only. "
+                "Predict each new batch by itself with rescale=True (on the command line, "
+                "--rescale), or fit all rows together"
             )
         parts.append(np.vstack([np.eye(len(levels)) - means, 0 * means])[codes])
     return np.hstack(parts)

@@ -41,7 +41,7 @@ class Repeats(NamedTuple):
         )
 
     def to_survey(self) -> Array:
-        """Return the rows to survey: each once, but a common one in full, so that it shows as spikes."""
+        """Return the rows to survey: each once, but a common one in full, to show as spikes."""
         if not self.has_common_row:
             return self.firsts
         copies = self.copies * min(1, _SURVEYED / self.copies.sum())

@@ -69,11 +69,11 @@ class Cohort:
             for field, values in (margins.to_arrays() | self.reaches[name]._asdict()).items()
         }
 
-    def is_far(self, chunk: Chunk) -> Flags:
-        """Mark the rows (n,) that are beyond the reach of every cluster in some block."""
+    def is_far(self, chunk: Chunk, guesses: Array) -> Flags:
+        """Mark the rows (n,) beyond every cluster in some block, given their likeliest (n,)."""
         far = np.zeros(chunk.n_rows, bool)
         for name in (name for name in self.reaches if name in chunk.blocks):
-            far |= self.reaches[name].distances(self._watched(chunk, name)).min(axis=1) > 1
+            far |= self.reaches[name].is_far(self._watched(chunk, name), guesses)
         return far
 
     def mismatch(self, rows: Chunk) -> str | None:
@@ -84,11 +84,12 @@ class Cohort:
         return None
 
     def _fault(self, name: str, rows: Chunk) -> str | None:
-        values, reach, margins = self._watched(rows, name), self.reaches[name], self.margins[name]
+        values, columns = self._watched(rows, name), watched_columns(rows.width(name))
+        reach, margins = self.reaches[name], self.margins[name].take(columns)
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) < FEWEST_ROWS or values.shape[1] < _FEWEST_COLUMNS:
             return None
-        if _is_z_scored(rows.cells(name), margins):
+        if _is_z_scored(rows.columns(name, columns), margins):
             return "its columns are z-scores, and the fitted ones were not"
         distances = reach.distances(values)
         if (is_near := distances.min(axis=1) <= 1).mean() < 0.5:
@@ -113,13 +114,12 @@ def some_positions(table: Table) -> Array:
 
 
 def _spread_ratio(values: Array, fitted: Margins) -> float:
-    """Return the median ratio of `watched` columns' deviations to the fitted ones."""
+    """Return the median ratio of some columns' deviations to the fitted ones."""
     _, deviations, counts = (
         part[0] for part in moments(np.where(np.isinf(values), np.nan, values))
     )
-    before = fitted.deviations[watched_columns(len(fitted.deviations))]
-    used = (counts >= FEWEST_ROWS) & (before > 0)
-    return float(np.median(deviations[used] / before[used])) if used.any() else 1.0
+    used = (counts >= FEWEST_ROWS) & (fitted.deviations > 0)
+    return float(np.median(deviations[used] / fitted.deviations[used])) if used.any() else 1.0
 
 
 def _is_z_scored(cells: Array, fitted: Margins) -> bool:

@@ -24,7 +24,7 @@ class Effects(NamedTuple):
         return Effects(self.scale.take(columns), self.coefficients[:, columns])
 
     def removed(self, cells: Array, design: Array) -> Array:
-        """Return cells (n, p) as they would be with average covariates, given their design (n, d)."""
+        """Return cells (n, p) as they would be at the average of their design (n, d)."""
         return self.scale.shifted(np.asarray(cells, float), -design @ self.coefficients)
 
 

@@ -103,10 +103,10 @@ class Mixture(Density):
         rescale: bool = False,
         **custom: Any,
     ) -> Any:
-        """Return each row's likeliest cluster, or -1 for noise and for a row far from every cluster.
+        """Return each row's likeliest cluster, or -1 for noise and for a row far from all.
 
-        A cohort that is off as a whole, as z-scored or unlogged values are, gets -1 throughout and a
-        warning that names the cure.
+        A cohort that is off as a whole, as z-scored or unlogged values are, gets -1 throughout and
+        a warning that names the cure.
 
         Parameters
         ----------

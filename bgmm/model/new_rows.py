@@ -46,7 +46,8 @@ class Preparation(NamedTuple):
 
     def apply(self, mixture: Density, chunk: Chunk) -> tuple[Chunk, Array]:
         """Return all its rows prepared, and the log Jacobian (n,) of their adjustment."""
-        mixture.check(chunk)
+        if self.margins or self.design is not None:  # moving a bad cell would hide it
+            mixture.check(chunk)
         if self.margins:
             blocks = {name: chunk.cells(name) for name in chunk.blocks}
             blocks |= {name: rescaled(blocks[name], *pair) for name, pair in self.margins.items()}

@@ -108,7 +108,7 @@ def _answer_all(
         posterior = mixture.posterior(chunk)
         posterior[:, -1] += log_jacobians
         if cohort:
-            far[rows] = True if mismatch else cohort.is_far(chunk)
+            far[rows] = True if mismatch else cohort.is_far(chunk, posterior[:, :-1].argmax(axis=1))
         for output, answer in zip(outputs, answers, strict=True):
             output[rows] = answer.extract(posterior, names.to_numpy())
 
@@ -128,7 +128,8 @@ def _mismatch(
     if mixture.cohort is None or not {LABELS, RESPONSIBILITIES} & set(answers):
         return None
     positions = some_positions(table)
-    rows, _ = preparation.take(positions).apply(mixture, table.gather(positions))
+    mixture.check(rows := table.gather(positions))
+    rows, _ = preparation.take(positions).apply(mixture, rows)
     if (mismatch := mixture.cohort.mismatch(rows)) and RESPONSIBILITIES in answers:
         raise ValueError(mismatch)
     return mismatch

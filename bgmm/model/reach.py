@@ -13,7 +13,7 @@ import numpy as np
 from bgmm.families.gaussian import Gaussian
 from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, Flags
 
 _MAX_COLUMNS = 1000  # evenly spaced; more would not change a mean over columns
 _MAX_AXES, _COLUMNS_PER_AXIS = 10, 4
@@ -32,7 +32,7 @@ class Reach(NamedTuple):
     ends : ndarray of shape (2, m)
         What a cell at either end of its scale counts as: the most extreme other one.
     centres, spreads : ndarray of shape (K, m)
-        Means and deviations. No spread is less than the pooled one, so that a small cluster's is not too tight.
+        Means and deviations. None is below the pooled one, or a small cluster would be too tight.
     axes : ndarray of shape (m, q)
         The main directions in which rows vary inside their clusters.
     limit : ndarray of shape ()
@@ -87,6 +87,16 @@ class Reach(NamedTuple):
         """Return each row's distance (n, K) from each cluster, on which 1 is the limit."""
         values, clusters = self._finite(values), zip(self.centres, self.spreads, strict=True)
         return np.column_stack([_distances((values - c) / d) for c, d in clusters]) / self.limit
+
+    def is_far(self, values: Array, guesses: Array) -> Flags:
+        """Mark the rows (n,) beyond every cluster. Most are cleared by the one that is guessed."""
+        gaps = values - self.centres.take(guesses, axis=0, mode="clip")
+        gaps /= self.spreads.take(guesses, axis=0, mode="clip")
+        squares = np.einsum("nm,nm->n", gaps, gaps)  # no less than `_distances` counts
+        far = ~(squares <= self.limit * _allowance(np.array(values.shape[1])))
+        if (in_doubt := np.flatnonzero(far)).size:
+            far[in_doubt] = self.distances(values[in_doubt]).min(axis=1) > 1
+        return far
 
     def residuals(self, values: Array, codes: Array) -> Array:
         """Return rows (n, m) in deviations from the given clusters (n,)."""

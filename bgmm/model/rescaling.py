@@ -38,6 +38,10 @@ class Margins(NamedTuple):
         """Return the arrays by their names in a model file."""
         return self.scale._asdict() | {"means": self.means, "deviations": self.deviations}
 
+    def take(self, columns: slice) -> "Margins":
+        """Return the margins of some columns."""
+        return Margins(self.scale.take(columns), self.means[columns], self.deviations[columns])
+
     def with_effects(self, design: Array, coefficients: Array) -> "Margins":
         """Return the margins of rows that still carry the effects (d, p) of a design (n, d)."""
         covariance = np.atleast_2d(np.cov(design.T, ddof=0))

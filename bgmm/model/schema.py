@@ -57,7 +57,7 @@ class Schema(NamedTuple):
                 if transposed
                 else "Name the columns as in the fit, or leave the block out"
                 if len(absent) == len(positions)
-                else "Add them, filled with NaN if they were not measured, or pass allow_absent=True"
+                else "If they were not measured, fill them with NaN or pass allow_absent=True"
             )
             raise ValueError(
                 f"{block.title} lacks {len(absent)} of the model's {len(positions)} columns, "

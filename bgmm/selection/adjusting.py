@@ -2,26 +2,27 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bgmm.data.blocks import is_lazy, matrix
-from bgmm.data.dataset import Dataset, table_of
+from bgmm.data.blocks import is_lazy
+from bgmm.data.dataset import Dataset
 from bgmm.data.design import Covariate, read_design
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
-from bgmm.model.covariates import Covariates, Effects
+from bgmm.model.adjusted import adjusted
+from bgmm.model.covariates import Covariates
 from bgmm.selection.clustering import Clustering
+from bgmm.selection.covariate_notes import confounded, describe
 from bgmm.selection.criteria import cost_per_parameter
 from bgmm.selection.outcome import Candidate
 from bgmm.selection.regression import Regression
 from bgmm.selection.sampling import Sampled
 from bgmm.starts.regressions import partition_with_covariates
-from bgmm.support import limits
 from bgmm.support.arrays import Array
 from bgmm.support.eigen import leading_axes
 from bgmm.support.phrases import listed
@@ -31,9 +32,7 @@ _MAX_ROUNDS = 6
 _SETTLED = 0.01  # the largest change of a column's effects, in its deviations
 _START_AXES, _START_ROWS, _ROWS_PER_AXIS = 8, 2000, 10
 _PER_LEVEL = 200  # rows that the regression is sure to have of a rare level
-_CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
 _EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
-_SLAB_CELLS = 2**18
 
 Kept = dict[str, Array]
 
@@ -55,7 +54,7 @@ def cluster_with_covariates(
     slopes = regression.slopes(shares)
     for _ in range(_MAX_ROUNDS):
         effects = regression.effects(slopes)
-        found = cluster(_adjusted(dataset, effects, kept, design), searched)
+        found = cluster(adjusted(dataset, effects, kept, design), searched)
         shares = _responsibilities(found, positions)
         used, slopes = slopes, regression.slopes(shares)
         if is_settled := np.linalg.norm(slopes - used, axis=0).max() < _SETTLED:
@@ -63,8 +62,8 @@ def cluster_with_covariates(
     found = _with_effects(found, Covariates(variables, effects), kept)
     found = _in_data_units(found, dataset.table, design, regression.basis.shape[1], workers)
     return found._replace(
-        advice=found.advice + _confounded(variables, design[positions], shares),
-        notes=[_describe(variables, regression, used, is_settled), *found.notes],
+        advice=found.advice + confounded(variables, design[positions], shares),
+        notes=[describe(variables, used, is_settled), *found.notes],
     )
 
 
@@ -100,7 +99,8 @@ def _refuse_unusable(variables: tuple[Covariate, ...], regression: Regression) -
 def _start(regression: Regression, kept: Kept) -> tuple[Array, Kept]:
     """Return first responsibilities (n, K), and the columns that are more than their effects."""
     n_rows = len(regression.basis)
-    residuals = regression.residuals(regression.slopes(np.ones((n_rows, 1))))
+    pooled = regression.slopes(np.ones((n_rows, 1)))
+    residuals = regression.residuals(pooled)
     variances = residuals.var(axis=0)
     is_used = (variances > _EXPLAINED) | np.isnan(regression.values).any(axis=0)
     if not is_used.any():
@@ -110,51 +110,16 @@ def _start(regression: Regression, kept: Kept) -> tuple[Array, Kept]:
     parts = regression.by_block(is_used)
     units = np.concatenate([np.full(len(part), len(part) ** -0.5) for part in parts.values()])
     units *= is_used / np.sqrt(np.maximum(variances, 0.01))
-    residuals *= units
+    residuals *= units  # so that every block has the same total variance
     count = np.clip(n_rows // _ROWS_PER_AXIS, 2, _START_AXES)
     axes = leading_axes(residuals.T, count, regression.weights)[1]
-    pooled = regression.slopes(np.ones((n_rows, 1))) * units @ axes
-    scores = residuals @ axes + regression.basis @ pooled
+    scores = residuals @ axes + regression.basis @ (pooled * units @ axes)
     some = np.random.default_rng(0).permutation(n_rows)[:_START_ROWS]
     weights = regression.weights[some] / regression.weights[some].mean()
     found = partition_with_covariates(scores[some], regression.basis[some], weights)
     shares = np.zeros((n_rows, found.shape[1]))
     shares[some] = found
     return shares, kept | {name: kept[name][part] for name, part in parts.items()}
-
-
-def _adjusted(
-    dataset: Dataset, effects: Mapping[str, Effects], kept: Kept, design: Array
-) -> Dataset:
-    """Return the data with the effects taken off their kept columns."""
-    whole = dataset.table.whole
-    blocks = {
-        name: _by_rows(
-            functools.partial(_removed, effects[name], kept[name]), whole.blocks[name], design
-        )
-        for name in effects
-    }
-    return replace(dataset, table=table_of(whole._replace(blocks=whole.blocks | blocks)))
-
-
-def _removed(effects: Effects, columns: Array, cells: Any, design: Array) -> Array:
-    cells = np.array(matrix("", cells), float)
-    which = slice(None) if len(columns) == cells.shape[1] else columns
-    cells[:, which] = effects.removed(cells[:, which], design)
-    return cells
-
-
-def _by_rows(function: Callable[[Array, Array], Array], block: Any, design: Array) -> Any:
-    if is_lazy(block):
-        from bgmm.data.distributed.blocks import mapped_by_rows
-
-        return mapped_by_rows(function, block, design)
-    cure = "Pass it as a Dask array, which is adjusted piece by piece"
-    limits.require(2 * 8 * block.size, "a block that is adjusted for covariates", cure)
-    adjusted, step = np.empty(block.shape), max(1, _SLAB_CELLS // block.shape[1])
-    for rows in (slice(first, first + step) for first in range(0, len(block), step)):
-        adjusted[rows] = function(block[rows], design[rows])
-    return adjusted
 
 
 def _responsibilities(found: Clustering, positions: Array) -> Array:
@@ -211,33 +176,3 @@ def _in_data_units(
 def _log_jacobian(covariates: Covariates, design: Array, chunk: Chunk) -> float:
     rows = slice(chunk.offset, chunk.offset + chunk.n_rows)
     return float(chunk.row_weights @ covariates.adjust(chunk, design[rows])[1])
-
-
-def _describe(
-    variables: tuple[Covariate, ...], regression: Regression, slopes: Array, is_settled: bool
-) -> str:
-    share = np.minimum((slopes**2).sum(axis=0), 1).mean()
-    return (
-        f"Cells were adjusted for {listed(v.describe() for v in variables)}, whose effects make up "
-        f"{share:.0%} of a column's variance on average. A difference that coincides with a "
-        "covariate counts as its effect."
-    ) + ("" if is_settled else f" The clusters had not settled after {_MAX_ROUNDS} rounds.")
-
-
-def _confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -> list[str]:
-    """Warn of each covariate that the clusters all but determine."""
-    edges, advice = np.cumsum([len(variable.means) for variable in variables])[:-1], []
-    centred = design - design.mean(axis=0)
-    between = ((shares.T @ centred) ** 2 / np.maximum(shares.sum(axis=0), 1e-9)[:, None]).sum(
-        axis=0
-    )
-    ratios = between / np.maximum((centred**2).sum(axis=0), 1e-300) * (np.ptp(design, axis=0) > 0)
-    for variable, part in zip(variables, np.split(ratios, edges), strict=True):
-        if part.max() > _CONFOUNDED:
-            level = f" = {variable.levels[part.argmax()]}" if variable.levels else ""
-            advice.append(
-                f"The covariate {variable.name}{level} is confounded with the clusters, which "
-                f"explain {part.max():.0%} of it, so its effect cannot be told from their "
-                "differences. Compare with a fit that leaves it out."
-            )
-    return advice

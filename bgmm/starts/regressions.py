@@ -1,8 +1,8 @@
 """A first partition of rows that carry the effects of covariates.
 
 Regressing the covariates out takes a part of the clusters' differences with it, if batches are
-unbalanced. Each cluster then falls into one piece for each batch, and a search that finds the pieces
-cannot tell them from clusters. So the start estimates the effects anew at each K, going up from 1.
+unbalanced. Each cluster then falls into one piece for each batch, which a search cannot tell from
+clusters. So the start estimates the effects anew at each K, going up from 1.
 """
 
 from typing import NamedTuple

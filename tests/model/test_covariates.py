@@ -137,7 +137,7 @@ def test_wrong_covariates_are_named(fitted, change, message):
 
 
 def test_prediction_needs_the_covariates_and_rescales_a_new_plate(fitted):
-    result, gaussian, beta, covariates = fitted
+    result, gaussian, _, covariates = fitted
     with pytest.raises(ValueError, match="lack plate, age"):
         result.model.predict(gaussian)
     with pytest.raises(ValueError, match="fitted without covariates"):
