@@ -167,7 +167,7 @@ def _describe_model(result: Fitted) -> str:
     form = model.structure.describe()
     used = "Independent columns were used"
     if model.factors:
-        form, used = f"{counted(model.n_factors, 'factor')}, {form}", "The factor model was used"
+        form, used = f"{form}, {counted(model.n_factors, 'factor')}", "The factor model was used"
     value = result.criteria.loc[result.criteria.chosen, criterion].iloc[0]
     passes = f"{result.n_iter} pass{'es' * (result.n_iter != 1)}"
     ending = "converged" if result.converged else f"stopped by {result.stop_reason} after {passes}"

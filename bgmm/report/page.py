@@ -84,6 +84,7 @@ def _answers(result: Fitted, ranking: pd.DataFrame, tracks: pd.DataFrame | None)
         "figures": draw_figures(result, tracks, _leading_pair(drawable), _keys(goodness.head(1))),
         "methods": methods(result),
         "settings": settings(result),
+        "has_factors": bool(result.model.factors),
         "several": result.n_components > 1,
     }
 

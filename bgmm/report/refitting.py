@@ -12,9 +12,10 @@ from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
 from bgmm.diagnostics.stability import stability, stability_by_k
 from bgmm.families.descriptions import has_correlations
 
-_CHEAP = 5e6  # cells times clusters, up to which stability takes a few seconds at most
-_FEWEST_RESAMPLES, _RESAMPLES = 20, 100
-_SPENT = 2e7  # cells times clusters times resamples, between those two
+# Costs, in cells times clusters. Stability takes about ten microseconds for each.
+_CHEAP, _VERY_CHEAP = 5e5, 1e5
+_RESAMPLES, _FEW_RESAMPLES = 100, 25
+_JOINED = 1 / 20  # the cost of a column that factor scores stand for
 
 
 def compute_missing(result: Fitted, features: pd.Series, bootstrap: bool) -> list[str]:
@@ -23,10 +24,10 @@ def compute_missing(result: Fitted, features: pd.Series, bootstrap: bool) -> lis
     The intervals are those of the weights and of the given `features`.
     """
     effort, cost = functools.partial(Effort, seed=0, n_jobs=None, progress=None), _cost(result)
-    count = _RESAMPLES if bootstrap else min(max(_SPENT // cost, _FEWEST_RESAMPLES), _RESAMPLES)
+    count = _RESAMPLES if bootstrap or cost <= _VERY_CHEAP else _FEW_RESAMPLES
     wanted: dict[str, Callable[[], object]] = {}
     if result.n_components > 1 and (bootstrap or cost <= _CHEAP):
-        wanted["stability"] = lambda: stability(result, effort(int(count)))
+        wanted["stability"] = lambda: stability(result, effort(count))
     if bootstrap:
         wanted["stability_by_k"] = lambda: stability_by_k(result, None, effort(30))
         wanted["intervals"] = lambda: intervals(result, effort(999), 0.95, features)
@@ -40,10 +41,11 @@ def compute_missing(result: Fitted, features: pd.Series, bootstrap: bool) -> lis
     return refusals
 
 
-def _cost(result: Fitted) -> int:
-    sample, parameters = result.diagnostic_rows, result.model.parameters
-    width = sum(
-        cells.shape[1] ** (1 + has_correlations(parameters[name]))
-        for name, cells in sample.blocks.items()
+def _cost(result: Fitted) -> float:
+    model, independent = result.model, result.model.independent_parts()[1]
+    width = 2 * model.n_factors + sum(
+        len(model.columns[name]) ** (1 + has_correlations(parameters))
+        * (1 if name in independent else _JOINED)
+        for name, parameters in model.parameters.items()
     )
-    return len(sample.weights) * width * result.n_components
+    return len(result.diagnostic_rows.weights) * width * model.n_components
