@@ -121,8 +121,8 @@ def _factor_model(result: Fitted) -> list[str]:
         "leading principal axes.",
         f"Within a cluster the factor scores were multivariate t with {DEGREES_OF_FREEDOM:g} "
         "degrees of freedom, and its scatter matrix was shrunk towards the pooled one.",
-        "Of the numbers of factors that the rows allowed, we took the one whose partition agreed "
-        "best with those of the others.",
+        "The number of factors was chosen by how well its partition agreed with those of the other "
+        "numbers tried.",
     ]
 
 
@@ -168,7 +168,8 @@ def _fitting(result: Fitted) -> list[str]:
     prior = (
         f"a prior on each cluster's spread worth {rows}" if options.prior_strength else "no prior"
     )
-    prior = "" if result.model.factors else f"{prior}, "
+    # The factor model has its shrinkage in place of the prior, and is never accelerated.
+    prior, speed = ("", "") if result.model.factors else (f"{prior}, ", speed)
     return [
         f"The model was fitted by EM{procedure}{speed}, with {prior}a tolerance of "
         f"{options.rules.tol:g} per row and random seed {options.seed}."

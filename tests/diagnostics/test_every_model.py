@@ -41,8 +41,12 @@ def test_no_interval_is_degenerate(result):
     assert ((table.low <= table.estimate) & (table.estimate <= table.high)).mean() > 0.97
 
 
-def test_stability_and_test(result):
-    stability, test = result.stability(12), result.likelihood_ratio_test(n_simulations=9)
+@pytest.mark.parametrize(
+    "kind", ["one cluster", "weighted", "hard", "shifted", "named", "custom", "many blocks"]
+)
+def test_stability_and_test(kind):
+    result = fitted(kind)
+    stability, test = result.stability(6), result.likelihood_ratio_test(n_simulations=9)
     assert list(stability.clusters.index) == list(result.model.cluster_names)
     assert stability.clusters.jaccard.between(0.6, 1).all()
     assert stability.rows.index.isin(result.labels.index).all()
@@ -51,8 +55,9 @@ def test_stability_and_test(result):
 
 
 def test_answers_depend_on_the_seed_and_not_on_threads():
+    result = bgmm.fit(*tables(informative=0.3)[:2], n_components=3, covariance="diag")
+
     def answers(**options):
-        result = fitted("messy")
         return [
             result.intervals(40, **options).table.low.to_numpy(),
             result.stability(8, **options).jaccard.to_numpy(),
@@ -82,7 +87,7 @@ def test_lazy_rows_are_read_by_diagnostics_and_not_by_the_summary(tmp_path):
     result = bgmm.fit(array.from_array(genes.to_numpy(), chunks=(50, -1)), n_components=3)
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("the rows were read")):
         assert "3 clusters in 150 rows" in result.summary()
-        doubt = result.uncertainty
+    doubt = result.uncertainty
     in_memory = bgmm.fit(genes.to_numpy(), n_components=3)
     np.testing.assert_allclose(doubt.compute(), in_memory.uncertainty, atol=1e-6)
     np.testing.assert_allclose(

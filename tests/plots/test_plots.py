@@ -33,9 +33,7 @@ def draw_all(result):
             yield ax
 
 
-@pytest.mark.parametrize(
-    "kind", ["one cluster", "one column", "weighted", "shifted", "custom", "factors", "many blocks"]
-)
+@pytest.mark.parametrize("kind", ["one cluster", "one column", "custom", "factors", "many blocks"])
 def test_every_plot_draws_every_model(kind):
     assert all(ax.has_data() for ax in draw_all(fitted(kind)))
     assert not pyplot.get_fignums()

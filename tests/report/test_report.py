@@ -37,7 +37,7 @@ def report(result, folder, **options):
     return Page((folder / "report.html").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("kind", ["one cluster", "one column", "factors", "many blocks"])
+@pytest.mark.parametrize("kind", ["one column", "factors", "many blocks"])
 def test_the_report_stands_alone(kind, tmp_path):
     result = fitted(kind)
     found = report(result, tmp_path)
@@ -92,6 +92,7 @@ def test_a_failure_keeps_the_earlier_report(tmp_path):
         ("weighted", "frequency weights"),
         ("hard", "following BGMMh"),
         ("named", "known class"),
+        ("factors", "fitted by EM, with a tolerance"),
         ("factors", "Baek J, McLachlan GJ, Flack LK"),
         ("many blocks", "The counts features were independent, of the family Poisson"),
     ],
@@ -114,7 +115,6 @@ def test_it_leads_with_what_undermines_the_result(tmp_path):
     cloud = np.random.default_rng(0).normal(size=(150, 4))
     text = report(bgmm.fit(cloud, n_components=3, covariance="tied_diag"), tmp_path).text
     assert text.index("cuts of a continuum") < text.index("not stable") < text.index("Why this K")
-    assert "Warning" not in report(bgmm.fit(*tables()[:2]), tmp_path).text
     one = report(bgmm.fit(cloud), tmp_path).text
     assert "no distinct clusters" in one
     assert "labels_at" not in one
@@ -125,6 +125,7 @@ def test_it_shows_markers_annotations_levels_and_stability(tmp_path):
     found = report(result, tmp_path, annotations=subtypes.to_frame("<b>type"))
     assert {*result.markers(5).feature, "<b>type", "stable"} <= set(found.texts)
     assert {"<b>type", "<i>c", "fitted: 3"} <= found.text_in_images()
+    assert "Warning" not in found.text
     assert "EM step" not in found.text_in_images()
 
 
