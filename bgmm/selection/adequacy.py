@@ -23,6 +23,8 @@ _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
 _STRONG, _PLAIN = 3.0, 10.0  # in log-likelihood; the first is strong evidence on the scale for BIC
 _GRADIENT_STEPS = 8
+_ISOLATED = 2.0  # times further from the other clusters than from one another
+_SHARP = 0.975  # the mean responsibility of a row's likeliest cluster
 _BIMODAL = 2.0  # standard deviations between two centres
 _CORRELATED = "the columns vary together within clusters"
 
@@ -76,7 +78,9 @@ class Residuals:
         subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
         if any(_dependence(self._clusters, columns) > _DEPENDENT for columns in subsets):
             return _CORRELATED
-        if chooses_k and self._gain() < _STRONG:
+        # The comparison is on Gaussian coordinates, which blur clusters that the families tell apart.
+        is_sharp = memberships.max(axis=1).sum() > _SHARP * memberships.sum()
+        if chooses_k and self._gain() < (-_STRONG if is_sharp else _STRONG):
             return "clusters of independent columns would be cuts of a continuum"
         is_one_cloud = (
             memberships.shape[1] == 1 and memberships.sum() > self._chunk.row_weights.sum() - 1
@@ -92,7 +96,8 @@ class Residuals:
     def _gain(self) -> float:
         if not self._varying.any():
             return np.inf
-        return _gain_over_continua(self._clusters, self._varying, self._memberships, self._n_known)
+        means, _, values = self._clusters
+        return _gain_over_continua(values[self._varying], means[self._varying], self._memberships, self._n_known)
 
 
 def _clusters(scaled: Scaled, memberships: Array) -> _Clusters:
@@ -144,35 +149,39 @@ def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Arra
     return bool(chi_squares.sum() > len(chi_squares) + _MISSHAPEN * np.sqrt(2 * len(chi_squares)))
 
 
-def _gain_over_continua(
-    clusters: _Clusters, columns: Array, memberships: Array, n_known: int
-) -> float:
+def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known: int) -> float:
     """Return the log-likelihood by which clusters beat the best model with fewer, and with factors.
 
     The clusters are joined one by one, nearest first. Each axis costs what BIC charges for it, be it
-    another cluster's or a factor.
+    another cluster's or a factor. Clusters that lie far from all others must also win on their own.
     """
-    means, values = clusters.means[columns], clusters.values[columns]
+    levels = _single_linkage(means, n_known)
+    if not levels or levels[0][0] < _BIMODAL:
+        return -np.inf if levels else np.inf
     axes = np.linalg.svd(means - means.mean(axis=1, keepdims=True), full_matrices=False)[0]
-    points, price = (
-        values.T @ axes[:, : means.shape[1] - 1],
-        len(values) * np.log(memberships.sum()) / 2,
-    )
-    distances = np.linalg.norm((means.T @ axes)[:, None] - means.T @ axes, axis=2)
-    first, second = np.triu_indices(len(distances), 1)
-    groups, rivals = np.arange(len(distances)), [-np.inf]
-    for at in np.argsort(distances[first, second]):
-        pair = groups[[first[at], second[at]]]
-        if pair[0] != pair[1] and pair.max() >= n_known:
-            if distances[first[at], second[at]] < _BIMODAL:
-                return -np.inf
-            groups[groups == pair.max()] = pair.min()
-            rivals.append(
-                _penalised_likelihood(
-                    points, memberships @ (groups[:, None] == np.unique(groups)), price
-                )
-            )
-    return _penalised_likelihood(points, memberships, price) - max(rivals)
+    points = values.T @ axes[:, : means.shape[1] - 1]
+    price = len(values) * np.log(memberships.sum()) / 2
+    rivals = (memberships @ (groups[:, None] == np.unique(groups)) for _, groups in levels)
+    best_rival = max(_penalised_likelihood(points, joined, price) for joined in rivals)
+    gains = [_penalised_likelihood(points, memberships, price) - best_rival]
+    for _, groups in [level for level in levels if level[0] < levels[-1][0] / _ISOLATED][-1:]:
+        for part in map(np.flatnonzero, groups == np.unique(groups)[:, None]):
+            gains.append(_gain_over_continua(values, means[:, part], memberships[:, part], int((part < n_known).sum())))
+    return min(gains)
+
+
+def _single_linkage(means: Array, n_known: int) -> list[tuple[float, Array]]:
+    """Return the distance at each join of clusters (p, K), and their groups (K,) after it."""
+    products = means.T @ means
+    first, second = np.triu_indices(len(products), 1)
+    squares = products[first, first] + products[second, second] - 2 * products[first, second]
+    groups, levels = np.arange(len(products)), []
+    for at in np.argsort(squares):
+        lower, higher = sorted(groups[[first[at], second[at]]])
+        if lower != higher and higher >= n_known:
+            groups = np.where(groups == higher, lower, groups)
+            levels.append((np.sqrt(max(squares[at], 0.0)), groups))
+    return levels
 
 
 def _penalised_likelihood(points: Array, memberships: Array, price: float) -> float:

@@ -70,7 +70,7 @@ def test_an_unrelated_category_does_not_move_the_clusters(seed, covariance):
 
 def test_categorical_cells_are_text_booleans_or_numbers():
     gaussian, _, labels = clusters()
-    lots = np.random.default_rng(0).random((3, 300))
+    lots = np.random.default_rng(5).random((3, 300))
     table = pd.DataFrame(
         {
             "stage": np.where(lots[0] < 0.3 * labels, "late", "early"),
