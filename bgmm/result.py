@@ -89,15 +89,15 @@ class FitResult(Fitted):
         Returns
         -------
         DataFrame
-            `cluster`, `block`, `feature`, the `difference` of the means in the data's units, and the
-            `auc`: the chance that a row of the cluster has a higher value than another row.
+            `cluster`, `block`, `feature`, the `difference` of the means in the data's units, and
+            the `auc`: the chance that a row of the cluster has a higher value than another row.
         """
         from bgmm.diagnostics.markers import markers
 
         return markers(self, n)
 
     def associations(self, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
-        """Measure how strongly each column of an annotation table, by row id, goes with the clusters."""
+        """Measure how strongly each column of a table, by row id, goes with the clusters."""
         from bgmm.diagnostics.associations import associations
 
         return associations(self, table)
@@ -175,7 +175,7 @@ class FitResult(Fitted):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """Measure the stability at several K: by default, from 2 to the largest that was searched."""
+        """Measure the stability at several K: by default, from 2 to the largest searched."""
         from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.stability import stability_by_k
 

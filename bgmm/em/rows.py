@@ -113,11 +113,11 @@ class Rows:
         return self.posterior(self._coefficients(previous, fits), fits.sample)[..., :-1]
 
     def posterior(self, coefficients: Coefficients, samples: Array) -> Array:
-        """Return given models' responsibilities and, last, log-densities: (B, rows, clusters + 1)."""
+        """Return given models' responsibilities (B, rows, clusters + 1), the log-density last."""
         return self.reduce(passes.posterior, _join, coefficients, samples)
 
     def drift(self, old: Array, new: Array, fits: Fits) -> Array:
-        """Return the largest change (B,) in a responsibility between the parameters of two sets of statistics."""
+        """Return the largest change (B,) in a responsibility from old statistics to new."""
         models = self._coefficients(old, fits), self._coefficients(new, fits)
         return self.reduce(passes.drift, np.maximum, *models, fits.sample)
 

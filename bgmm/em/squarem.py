@@ -1,4 +1,4 @@
-"""SQUAREM acceleration (Varadhan and Roland, 2008), on the sufficient statistics, so that it suits any family."""
+"""SQUAREM (Varadhan and Roland, 2008) on the sufficient statistics, so that it suits any family."""
 
 import numpy as np
 

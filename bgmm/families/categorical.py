@@ -66,7 +66,8 @@ class Categorical(BlockFamily):
 
     def explain(self, value: float, columns: Columns, others: Mapping[str, Columns]) -> str:
         """List the levels that are known."""
-        return f"the cell is none of the levels {first_few(self.levels.tolist(), 10)}; correct it or make it NaN"
+        levels = first_few(self.levels.tolist(), 10)
+        return f"the cell is none of the levels {levels}; correct it or make it NaN"
 
     def in_words(self, structure: Structure) -> str:
         """Describe the columns."""
@@ -156,7 +157,8 @@ def _levels_among(columns: list[tuple[Array, Array]]) -> list[Any]:
     levels = {_as_text(value): value for _, found in columns for value in found}
     if len(levels) > MAX_LEVELS:
         raise ValueError(
-            f"a categorical block has {len(levels):,} different values, such as {first_few(list(levels))}, "
-            f"and the limit is {MAX_LEVELS}. Drop any column of ids or measurements"
+            f"a categorical block has {len(levels):,} different values, such as "
+            f"{first_few(list(levels))}, and the limit is {MAX_LEVELS}. Drop any column of ids or "
+            "measurements"
         )
     return [levels[text] for text in sorted(levels)]

@@ -79,7 +79,7 @@ class ContinuousFamily(BlockFamily):
 
     @abstractmethod
     def from_moments(self, moments: ClusterMoments, loadings: Array | None) -> Any:
-        """Describe clusters by their moments, and the columns' correlations (K, q, p) with factors."""
+        """Describe clusters by their moments, and their correlations (K, q, p) with factors."""
 
     def moments(self, cells: Array, memberships: Array) -> ClusterMoments:
         """Summarise cells (n, p) by the weights (n, K) that their rows give to the clusters."""

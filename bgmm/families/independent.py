@@ -124,6 +124,6 @@ class Family(ExponentialFamily, BlockFamily):
         if set(entries.names) != set(record._fields):
             raise WrongFamily(
                 f"{entries.prefix} holds {entries.names}, but {type(self).__name__} has the "
-                f"parameters {list(record._fields)}. Give the family that the model was fitted with."
+                f"parameters {list(record._fields)}. Give the family that it was fitted with."
             )
         return record(*(entries.floats(name, n_clusters, width) for name in record._fields))

@@ -42,7 +42,7 @@ class ShiftSurvey:
     grouper: Grouper
 
     def loadings(self) -> Loadings:
-        """Return each column's slope on its row's mean, within groups, or clusters would bend it."""
+        """Return each column's slope on its row's mean, within groups: clusters would bend it."""
         steps, whole, n_free = self._regress(np.zeros(self.sample.n_rows, int))
         for _ in range(_REGROUPINGS):
             steps, _, n_free = self._regress(self.grouper(self.sample, self.name, steps / whole))

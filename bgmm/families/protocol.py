@@ -55,7 +55,8 @@ class BlockFamily(ABC):
 
     def explain(self, value: float, columns: Columns, others: Mapping[str, Columns]) -> str:
         """Say what is wrong with a finite cell outside the bounds, and the likely cure."""
-        return f"{value:.12g} is too large to model (the limit is {LARGEST:g}); rescale the column or take logs"
+        cure = "rescale the column or take logs"
+        return f"{value:.12g} is too large to model (the limit is {LARGEST:g}); {cure}"
 
     def advice(self, cells: Array) -> str | None:
         """Return a warning on cells (n, p) that can be fitted as they are, but should not be."""
@@ -108,7 +109,7 @@ class BlockFamily(ABC):
         return cells, names, np.arange(len(names))
 
     def row_loadings(self, block: BlockSummary) -> Array | None:
-        """Return how standardised columns (p,) move with a shift of their row, if that is modelled."""
+        """Return how standardised columns (p,) move with their row's shift, if it has one."""
         return None
 
     def standardise_sets(self, cells: Array) -> tuple[Array, Array | float]:

@@ -52,7 +52,7 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
         return replace(self._marginals.to_data_units(whole), **parts)
 
     def from_data_units(self, parameters: GaussianParameters) -> Normals:
-        """Take the shift off the columns, and make it the last one. Where there is none, it is 0."""
+        """Take the shift off the columns, and make it the last one; 0 if there is none."""
         cells, scale = (
             self._marginals.from_data_units(parameters.unshifted()),
             self._marginals.scale,

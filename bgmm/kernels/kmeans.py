@@ -100,7 +100,8 @@ def kmeans(
     """Seed centres, assign rows, and move the centres until no row changes cluster.
 
     `values`, `weights`, `samples` and `scratch` are as in `sweep`, but `weightings` picks the
-    weights. `pairs` lists the ones and the leading columns to use. `work` is (2, K, len(pairs)), and `labels` (B, rows) gets the result.
+    weights. `pairs` lists the ones and the leading columns to use. `work` is (2, K, len(pairs)),
+    and `labels` (B, rows) gets the result.
     Each centre is the best of `n_draws` rows drawn as in k-means++; with 0 it is any row.
     `merits` (B,) gets a constant less half the sum of squares.
     """

@@ -46,7 +46,7 @@ def invert(matrix: Array, size: int) -> float:
 
 @helper
 def _read_row(strip: Array, lane: int, first: int, masks: Array, x: Array, missing: Array) -> int:
-    """Copy a row and list its gaps; return how many. A row without the block needs no correction."""
+    """Copy a row and list its gaps; return how many. A row without the block counts as whole."""
     n_missing = 0
     for j in range(len(x)):
         x[j] = strip[first + j, lane]

@@ -2,8 +2,8 @@
 
 A row's stored columns are its q scores, the number of directions in which it was observed and, in
 a table with missing cells, the lower triangle of its scores' error covariance. A cluster's
-statistics are the lower triangle of the weighted sums of (1, u) (1, u)'. Triangles go row by row, so
-a fit of lower rank uses the start of each. Arrays by row are (B, strips, K or more, LANES).
+statistics are the lower triangle of the weighted sums of (1, u) (1, u)'. Triangles go row by row,
+so a fit of lower rank uses the start of each. Arrays by row are (B, strips, K or more, LANES).
 """
 
 import numpy as np

@@ -58,7 +58,7 @@ def obstacle(components: PrincipalComponents, weights: Array, n_given: int) -> s
 
 
 class Residuals:
-    """What a fit of the independent model, with weighted responsibilities (n, K), leaves unexplained."""
+    """What the independent model, with weighted responsibilities (n, K), leaves unexplained."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Residuals:
         subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
         if any(_dependence(self._clusters, columns) > _DEPENDENT for columns in subsets):
             return _CORRELATED
-        # The comparison is on Gaussian coordinates, which blur clusters that the families tell apart.
+        # The comparison's Gaussian coordinates blur clusters that the families tell apart.
         is_sharp = memberships.max(axis=1).sum() > _SHARP * memberships.sum()
         if chooses_k and self._gain() < (-_STRONG if is_sharp else _STRONG):
             return "clusters of independent columns would be cuts of a continuum"
@@ -97,7 +97,9 @@ class Residuals:
         if not self._varying.any():
             return np.inf
         means, _, values = self._clusters
-        return _gain_over_continua(values[self._varying], means[self._varying], self._memberships, self._n_known)
+        return _gain_over_continua(
+            values[self._varying], means[self._varying], self._memberships, self._n_known
+        )
 
 
 def _clusters(scaled: Scaled, memberships: Array) -> _Clusters:
@@ -152,8 +154,8 @@ def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Arra
 def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known: int) -> float:
     """Return the log-likelihood by which clusters beat the best model with fewer, and with factors.
 
-    The clusters are joined one by one, nearest first. Each axis costs what BIC charges for it, be it
-    another cluster's or a factor. Clusters that lie far from all others must also win on their own.
+    The clusters are joined one by one, nearest first. Each axis costs what BIC charges for it, be
+    it a cluster's or a factor. Clusters that lie far from all others must also win on their own.
     """
     levels = _single_linkage(means, n_known)
     if not levels or levels[0][0] < _BIMODAL:
@@ -166,7 +168,11 @@ def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known
     gains = [_penalised_likelihood(points, memberships, price) - best_rival]
     for _, groups in [level for level in levels if level[0] < levels[-1][0] / _ISOLATED][-1:]:
         for part in map(np.flatnonzero, groups == np.unique(groups)[:, None]):
-            gains.append(_gain_over_continua(values, means[:, part], memberships[:, part], int((part < n_known).sum())))
+            gains.append(
+                _gain_over_continua(
+                    values, means[:, part], memberships[:, part], int((part < n_known).sum())
+                )
+            )
     return min(gains)
 
 

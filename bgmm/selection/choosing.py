@@ -1,4 +1,4 @@
-"""Choosing the model: independent columns where they are adequate, and factors where they are not."""
+"""Choosing the model: independent columns where they are adequate, and otherwise factors."""
 
 import numpy as np
 
@@ -37,8 +37,8 @@ def factor_blocks(
     if _is_factor_model_given(families, options):
         if needs_columns or not free:
             raise ValueError(
-                "covariance='factor' needs a Gaussian or Beta block, and takes neither hard updates "
-                "nor select_columns; leave those out"
+                "covariance='factor' needs a Gaussian or Beta block, and takes neither hard "
+                "updates nor select_columns; leave those out"
             )
         return free
     is_open = options.covariance == AUTO and all(own.is_free for own in families.values())
@@ -46,7 +46,7 @@ def factor_blocks(
 
 
 def choose(problem: Problem, sampled: Sampled) -> tuple[Search, Outcome]:
-    """Search K and the structure under the model that the options name, or that the rows call for."""
+    """Search K and the structure under the model that the options name or the rows call for."""
     joined = factor_blocks(problem.families, problem.options)
     if not joined or (problem.options.covariance == AUTO and not _is_from_scratch(problem.options)):
         return IndependentSearch(_judged_by(problem, "BIC"), sampled).finish()
@@ -91,7 +91,7 @@ def _because(found: tuple[Search, Outcome], why: str) -> tuple[Search, Outcome]:
 
 
 def _are_time_courses(components: PrincipalComponents) -> bool:
-    """Say whether a block's neighbouring columns move together, and yet each row sums to about 0."""
+    """Say whether a block's neighbouring columns move together, yet each row sums to about 0."""
     values, first = components.scaled.values, 0
     for scaling in components.scalings.values():
         block, first = values[first : first + len(scaling.mean)], first + len(scaling.mean)

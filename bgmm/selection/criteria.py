@@ -39,9 +39,9 @@ def classic(criterion: str, fits: Evidence) -> Any:
 def empirical_bayes(fits: Evidence, single: Evidence) -> Any:
     """Return the empirical Bayes criterion, given the fit of a `single` cluster.
 
-    BIC charges each parameter ln n, as if it could have been anywhere. Here the m parameters in which
-    the clusters differ have a Gaussian prior whose width is estimated. Each then costs 1 + ln F,
-    where F is the mean gain in 2L that they would bring if the labels were known.
+    BIC charges each parameter ln n, as if it could have been anywhere. Here the parameters in
+    which the clusters differ have a Gaussian prior whose width is estimated. Each then costs
+    1 + ln F, where F is the mean gain in 2L that they would bring if the labels were known.
     """
     n, common = fits.n, single.n_parameters + fits.noise
     added = np.maximum(fits.n_parameters - common, 1e-9)

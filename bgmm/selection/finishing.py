@@ -49,7 +49,7 @@ class _Finisher:
         self.final.candidates = rough.candidates
 
     def finish(self, k: int) -> None:
-        """Run one K on if it may win, or else evaluate it where its rough score is not comparable."""
+        """Run one K on if it may win, or else evaluate it if its rough score is not comparable."""
         best, rules = self.final.best_score()[0], self._problem.options.rules
         if self._may_win(k, best):
             self._run(k, self._contenders(k), rules)

@@ -101,7 +101,7 @@ def _from_model(
 
 
 def _labels_under(model: Mixture, dataset: Dataset) -> Array:
-    """Return the rows' clusters (n,) by position. The factor model's space is made anew from them."""
+    """Return the rows' clusters (n,) by position. The factor space is made anew."""
     whole = dataset.table.whole
     for name in (name for name in whole.blocks if name not in model.parameters):
         raise ValueError(f"the starting model lacks {title(name)}; start from its labels instead")

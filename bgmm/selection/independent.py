@@ -20,8 +20,8 @@ _SEVERAL = 4  # clusters, from which a search may be seen to be cutting a contin
 class IndependentSearch:
     """A search that is rough where it will be finished later.
 
-    Given the rows' principal `components`, it can say whether its model is adequate, and it gives up
-    once that is plainly not so.
+    Given the rows' principal `components`, it can say whether its model is adequate, and it gives
+    up once that is plainly not so.
     """
 
     def __init__(

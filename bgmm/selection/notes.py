@@ -78,7 +78,8 @@ def on_data(
     for name, parameters in model.parameters.items():
         if len(spiked := model.columns[name][spiked_columns(parameters)]):
             notes.append(
-                f"In {title(name)}, a heavily tied value is modelled as a point mass in {first_few(list(spiked))}."
+                f"In {title(name)}, a heavily tied value is modelled as a point mass in "
+                f"{first_few(list(spiked))}."
             )
     return notes
 
@@ -104,8 +105,8 @@ def on_search(options: Options, sampled: Sampled, outcome: Outcome) -> list[str]
     repeats = sampled.repeats
     if repeats.are_copies and len(tried) > 1 and options.method == "auto":
         notes.append(
-            "Some rows are repeated or weighted. Copies are no new evidence, so K was chosen on the "
-            f"{len(repeats.firsts):,} distinct rows."
+            "Some rows are repeated or weighted. Copies are no new evidence, so K was chosen on "
+            f"the {len(repeats.firsts):,} distinct rows."
         )
     if sampled.is_partial and options.n_components != (winner.n_clusters,):
         notes.append(

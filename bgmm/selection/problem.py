@@ -95,7 +95,7 @@ class Problem:
         return replace(self, options=replace(self.options, **changes))
 
     def choices(self, n_clusters: int) -> dict[str, list[Any]]:
-        """Return the values that each field of a structure may take, the one to start with first."""
+        """Return the values that each field of a structure may take, the starting one first."""
         options, several = self.options, n_clusters > 1
         is_wide = sum(self.blocks[name].width for name in self.families) > SELECT_ABOVE
         guesses = {

@@ -113,8 +113,8 @@ def _under(problem: Problem, family: Factor) -> Problem:
 def _most_typical(search: Search, last_is_whole: bool) -> int:
     """Return the rank whose partition agrees best with the others that have several clusters.
 
-    Likelihoods at two ranks are of different scores, so no criterion can compare them. Of ranks that
-    agree equally well, the highest describes the rows best.
+    Likelihoods at two ranks are of different scores, so no criterion can compare them. Of ranks
+    that agree equally well, the highest describes the rows best.
     """
     best_k, ranks = search.best_k(), np.arange(search.problem.n_sets)
     sound = ranks[np.isfinite([search.score(k)[at] for at, k in enumerate(best_k)])]

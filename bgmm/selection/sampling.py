@@ -91,7 +91,7 @@ class Sampled:
         options: Options,
         workers: Workers,
     ) -> Problem:
-        """Return the problem on all rows, whose families are scaled to the sample's distinct ones."""
+        """Return the problem on all rows, with families scaled to the sample's distinct ones."""
         rows, n = self.repeats.to_survey(), float(self.repeats.copies.sum())
         surveyed = (
             self.chunk

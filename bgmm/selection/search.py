@@ -1,6 +1,6 @@
 """The one driver: it runs EM from batches of starts, and keeps the best fit for each K.
 
-The default, the paper's methods, simulations and refits differ only in the starts that they give it.
+The default, the paper's methods, simulations and refits differ only in the starts that they give.
 """
 
 import functools
@@ -57,7 +57,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class Leaders:
-    """The best run with one K on each of S data sets. Where there is none, the score is infinite."""
+    """The best run with one K on each of S data sets. Without one, the score is infinite."""
 
     score: Array
     batch: Array  # which of the search's batches holds the run,
@@ -278,7 +278,7 @@ class Search:
         )
 
     def _reject_chance(self, evidence: Evidence, score: Array, status: Array) -> None:
-        """No classic criterion charges for the choice of columns, so noise would often win by it."""
+        """No classic criterion charges for the choice of columns, so noise would win by it."""
         applies = (
             self.problem.n_sets == 1 and np.isfinite(self.score(1)[0]) and evidence.choice.any()
         )

@@ -53,7 +53,7 @@ def search_from_default_starts(
 
 
 def short_runs(search: Search, k: int, partitions: Partitions) -> None:
-    """Run partitions under the likeliest structure, then the other structures from any new leader."""
+    """Run partitions under the likeliest structure, then the others from any new leader."""
     problem, before = search.problem, search.score(k).copy()
     rules, allowed, partitions = rough_rules(problem), problem.choices(k), partitions.distinct(k)
     for structure in _structures_to_start_with(search, k, allowed):
@@ -109,7 +109,7 @@ def _partitions(search: Search, views: Views, k: int, sets: Array) -> Partitions
 def _structures_to_start_with(
     search: Search, k: int, allowed: dict[str, list[Any]]
 ) -> list[Structure]:
-    """List the spreads that led at a nearby K, and what to fall back on while every run is rejected."""
+    """List the spreads that led at a nearby K, and the fallbacks while every run is rejected."""
     options, first = search.problem.options, structures_of(allowed)[0]
     nearby = [near for near in (k, k - 1, k + 1) if near > 1 and np.isfinite(search.score(near)[0])]
     hint = search.leading(nearby[0], np.zeros(1, int))[0][0] if nearby and k > 1 else first

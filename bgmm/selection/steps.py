@@ -1,4 +1,4 @@
-"""The steps from which the textbook algorithms are made, and the search that runs one for each K."""
+"""The steps of the textbook algorithms, and the search that runs one of them for each K."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -113,7 +113,7 @@ class Steps:
 def search_from_given_starts(
     problem: Problem, sample: Problem, seeds: Array | None = None
 ) -> Search:
-    """Run every K and structure from what `init` names or holds. Starts are made on the `sample`."""
+    """Run every K and structure from what `init` names or holds. Starts come from `sample`."""
     search, every, options = Search(problem), Blocks(sample), problem.options
     blocks = every, every.gaussian()
     seeds = np.full(problem.n_sets, options.seed, np.uint64) if seeds is None else seeds

@@ -29,8 +29,8 @@ class View(NamedTuple):
 class Views:
     """The rows of S data sets as points: all blocks together, whitened, and each block alone.
 
-    k-means meets the rows in order of their distance from the centre, so that its draws do not depend
-    on the order that they came in.
+    k-means meets the rows in order of their distance from the centre, so that its draws do not
+    depend on the order that they came in.
 
     Attributes
     ----------
@@ -63,7 +63,7 @@ class Views:
     def kmeans(
         self, view: str, k: int, seeds: Array, sets: Array, tries: int, weights: Array | None = None
     ) -> Array:
-        """Return a partition (B, n) of each of some data sets (B,), of which `weights` may pick rows."""
+        """Return a partition (B, n) of each of some data sets (B,); `weights` may pick rows."""
         points, leading_only = self.named[view]
         weights = None if weights is None else weights[..., self._order] * points.weights
         n_axes = k - 1 if leading_only else None

@@ -11,8 +11,8 @@ _POWER_STEPS, _SPARE_AXES = 6, 12
 def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tuple[Array, Array]:
     """Return the largest sums of squares (q,) of columns (p, n) along any axes, and those (p, q).
 
-    Rows count by `weights` (n,). The columns are not centred. Axes that hold only rounding error are
-    left out, and a large table's are found by subspace iteration.
+    Rows count by `weights` (n,). The columns are not centred. Axes that hold only rounding error
+    are left out, and a large table's are found by subspace iteration.
     """
     width, n_rows = columns.shape
     roots = np.ones(n_rows) if weights is None else np.sqrt(weights)

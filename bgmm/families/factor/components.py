@@ -57,7 +57,7 @@ class PrincipalComponents:
         )
 
     def family(self, ranks: Sequence[int], has_missing: bool, width: int | None = None) -> Factor:
-        """Return the family that fits data set i at `ranks[i]`, and projects at the last of them."""
+        """Return the family that fits data set i at `ranks[i]`, and projects at the last rank."""
         width = width or max(ranks)
         axes = self._axes[(coarse := np.flatnonzero(self._steps)), :width]
         # A column's levels show in the scores only as far as it has an axis to itself.
@@ -103,7 +103,7 @@ class PrincipalComponents:
         return len(self.variances)
 
     def _impute_and_decompose(self) -> None:
-        """Fill the gaps from the axes, or a block that some rows lack would count for too little."""
+        """Fill the gaps from the axes, or a block that some rows lack would count too little."""
         values, missing, _ = self.scaled
         rank = max(self.n_signal, 1)
         family = self.family([rank], True)

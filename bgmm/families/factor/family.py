@@ -246,7 +246,7 @@ class FactorTerm(LatentTerm):
         return self.family.ranks.take(samples, mode="clip")
 
     def _saved(self, sizes: Array, ranks: Array) -> Array:
-        """Return the parameters (B,) that shrinkage saves: a shape counts by its own rows' share."""
+        """Return the parameters (B,) that shrinkage saves: a shape counts by its rows' share."""
         n_clusters = sizes.shape[1]
         rows = SHRINKAGE * ranks + sizes.sum(axis=1)
         own = (sizes / (np.abs(sizes) + rows[:, None])).sum(axis=1) / n_clusters

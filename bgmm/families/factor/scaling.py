@@ -22,7 +22,7 @@ Families = Mapping[str, ContinuousFamily]
 
 
 class Scaling(NamedTuple):
-    """One block's map: x = weight * (KNEE * asinh((link(cell) - centre) / (KNEE * scale)) - mean)."""
+    """A block's map to weight * (KNEE * asinh((link(cell) - centre) / (KNEE * scale)) - mean)."""
 
     link: Array  # (2, p)
     centre: Array  # (p,), like the rest

@@ -122,7 +122,7 @@ class FactorSpace:
         )
 
     def log_densities(self, scaled: Scaled, scores: Scores) -> Array:
-        """Return each row's log-density (2, n): apart from its cluster's part, and under the noise."""
+        """Return each row's log-density (2, n): less its cluster's part, and under the noise."""
         variances = np.array([self.residual_variances, self._background_variances()])
         sums = np.zeros((2, len(scores.values)))
         for slab in _slabs(scaled):
@@ -188,7 +188,7 @@ def incomplete_rows(scaled: Scaled) -> Array:
 
 
 def observed_products(scaled: Scaled, matrix: Array) -> Array:
-    """Return M'M (m, q, q) for a matrix M (P, q), over the observed cells of each incomplete row."""
+    """Return M'M (m, q, q) for a matrix M (P, q), over each incomplete row's observed cells."""
     rows, rank = incomplete_rows(scaled), matrix.shape[1]
     sums = np.zeros((len(rows), rank * rank))
     if scaled.missing is not None:
