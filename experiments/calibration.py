@@ -41,7 +41,7 @@ def measure_replicate(
     """Fit one data set at its true K, with all else left to the defaults, and question the fit."""
     data, k = draw_replicate(scenario, options.seed, index), scenario.n_clusters
     quiet: dict[str, Any] = {"random_state": data.fit_seed, "n_jobs": 1, "progress": False}
-    fit = functools.partial(bgmm.fit, data.gaussian, data.beta, **quiet)
+    fit = functools.partial(bgmm.fit, data.gaussian, data.beta, covariance=options.covariance, **quiet)
     result = fit(n_components=k)
     test = result.likelihood_ratio_test(n_simulations=options.simulations, **quiet)
     intervals = result.intervals(options.resamples, **quiet)
@@ -101,6 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ("jobs", usable_cores(), "threads"),
     ):
         add(f"--{name}", type=whole(1, MAX_REPS), default=default, help=f"{meaning} ({default})")
+    add("--covariance", help="of the fits, such as factor (the default's own choice)")
     add("--seed", type=whole(0), default=0, help="the seed of all replicates (0)")
     options = parser.parse_args(arguments)
     with short_errors(parser):

@@ -12,12 +12,12 @@ from bgmm.support.standardising import standardised
 _NARROW = 24  # columns; k-means on more of them is led astray by the ones that hold only noise
 
 
-def scores(blocks: Mapping[str, Array], families: Mapping[str, BlockFamily]) -> Array:
+def _scores(blocks: Mapping[str, Array], families: Mapping[str, BlockFamily]) -> Array:
     """Join blocks (n, p) as standardised columns on the real line."""
     return standardised(np.hstack([families[name].unbounded(blocks[name]) for name in blocks]))
 
 
-def leading_axes(points: Array, count: int) -> Array:
+def _leading_axes(points: Array, count: int) -> Array:
     """Return centred points (n, p) on `count` principal axes; those that they lack are 0."""
     return _widened(principal_axes(points)[:, :count], count)
 
@@ -29,8 +29,8 @@ def start_coordinates(
     stacks = [cells.reshape(-1, *cells.shape[-2:]) for cells in blocks.values()]
     every = []
     for cells in zip(*stacks, strict=True):
-        points = scores(dict(zip(blocks, cells, strict=True)), families)
-        every.append(points if points.shape[1] <= _NARROW else leading_axes(points, n_clusters))
+        points = _scores(dict(zip(blocks, cells, strict=True)), families)
+        every.append(points if points.shape[1] <= _NARROW else _leading_axes(points, n_clusters))
     width = max(points.shape[1] for points in every)  # a level may be absent from a data set
     return np.array([_widened(points, width) for points in every])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.sample import feature_names
+from bgmm.families.descriptions import has_correlations
 from bgmm.families.parameters import named_parameters, point_masses
 from bgmm.model.mixture import Mixture
 from bgmm.support.arrays import Array
@@ -104,6 +105,6 @@ def _places(model: Mixture, block: str, wanted: Array) -> dict[str, tuple[Array,
     for name, values in named_parameters(parameters).items():
         is_mass = _is_mass(model, block, name)
         places[name] = np.nonzero(wanted & values.any(axis=0) if is_mass else wanted)
-    if getattr(parameters, "matrices", None) is not None:
+    if has_correlations(parameters):
         places[COVARIANCE] = np.nonzero(np.triu(np.outer(wanted, wanted), 1))
     return {name: at for name, at in places.items() if len(at[0])}

@@ -9,6 +9,7 @@ from bgmm.diagnostics.refits import Refit
 from bgmm.diagnostics.sample import MAX_ROWS, Sample
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.descriptions import has_correlations
 from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.factor.refitting import cells_of_scores
 from bgmm.families.factor.scaling import fit_scalings, undo_scalings
@@ -83,7 +84,7 @@ class NullModel:
         self._separate = [
             name
             for name, parameters in self._parameters.items()
-            if name != FACTORS and getattr(parameters, "matrices", None) is None
+            if name != FACTORS and not has_correlations(parameters)
         ]
         self._loadings = self._residual_loadings() if self._separate else np.empty((0, 0))
 

@@ -14,6 +14,7 @@ from bgmm.diagnostics.fresh_searches import FreshSearch
 from bgmm.diagnostics.refits import Refitter, checked_k
 from bgmm.diagnostics.resampling import match_clusters, resampled
 from bgmm.diagnostics.sample import cluster_names
+from bgmm.support import limits
 from bgmm.support.arrays import Array
 
 STABLE, DISSOLVED = 0.85, 0.6  # of the mean Jaccard index
@@ -69,6 +70,11 @@ class Stability:
     def consensus(self) -> pd.DataFrame:
         """The share of resamples in which each pair of rows was in one cluster."""
         ids, k = self.rows.index, self.jaccard.shape[1]
+        limits.require(
+            4 * len(ids) ** 2,
+            f"the consensus of {len(ids):,} rows",
+            "Compare the columns of .labels for the rows that you need",
+        )
         members = np.vstack([self.labels == cluster for cluster in range(k)], dtype=np.float32)
         together = members.T @ members
         together /= len(self.labels)

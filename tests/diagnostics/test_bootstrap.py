@@ -1,4 +1,4 @@
-"""Intervals, stability and the likelihood-ratio test."""
+"""Intervals and the likelihood-ratio test."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from scipy import stats
 import bgmm
 from bgmm.diagnostics import intervals, likelihood_ratio
 from bgmm.diagnostics.bounds import bias_corrected
-from bgmm.diagnostics.resampling import match_clusters
 from experiments import calibration
+from experiments.support import Design
 from tests.diagnostics.cases import fitted, tables
 
 
@@ -64,23 +64,27 @@ def test_collapsed_refits_are_counted_and_warned_of():
     assert found.n_collapsed / 400 == pytest.approx(stats.binom.cdf(2, 100, 0.03), abs=0.08)
 
 
-def test_clusters_are_matched_one_to_one():
-    sample = fitted("searched").diagnostic_rows
-    renamed, merged = (sample.codes + 1) % 3, np.where(sample.codes == 2, 0, sample.codes)
-    partners, jaccard = match_clusters(sample, np.array([renamed, merged]))
-    assert partners.tolist() == [[1, 2, 0], [0, 1, 2]]
-    first, _, third = np.bincount(sample.codes)
-    np.testing.assert_allclose(jaccard, [[1, 1, 1], [first / (first + third), 1, 0]])
+@pytest.mark.parametrize("covariance", ["diag", "factor"])
+def test_a_far_cluster_gets_the_chi_squared_interval_of_its_variance(covariance):
+    truth = np.arange(130) >= 80
+    cells = np.random.default_rng(0).uniform(size=(130, 3)) + 10 * truth[:, None]
+    result = bgmm.fit(cells, n_components=2, covariance=covariance, prior_strength=0)
+    table = result.intervals(999).table.query("cluster == 1").set_index("parameter")
+    squares = 50 * cells[truth].var(axis=0)
+    expected = squares[:, None] / stats.chi2.ppf([0.975, 0.025], 49)
+    np.testing.assert_allclose(table.loc["variance", ["low", "high"]], expected, rtol=0.06)
+    expected = np.column_stack(stats.ttest_1samp(cells[truth], 0).confidence_interval())
+    np.testing.assert_allclose(table.loc["mean", ["low", "high"]], expected, atol=0.02)
 
 
-@pytest.mark.parametrize("width", [8, 200])
-def test_real_clusters_are_stable_and_forced_ones_are_not(width):
-    cells = np.random.default_rng(0).normal(size=(150, width))
-    assert bgmm.fit(cells, n_components=3).stability(20).clusters.jaccard.mean() < 0.6
-    cells[:, :6] += 3 * np.eye(3).repeat(2, axis=1)[np.arange(150) % 3]
-    real = bgmm.fit(cells, n_components=3).stability(20)
-    assert (real.clusters.verdict == "stable").all()
-    assert real.rows.mean() > 0.95
+@pytest.mark.parametrize("covariance", ["diag", "factor"])
+def test_a_gradient_does_not_pass_for_clusters(covariance):
+    def p_value(design, seed):
+        result = bgmm.fit(*design.draw(seed)[:2], n_components=1, covariance=covariance)
+        return result.likelihood_ratio_test(n_simulations=19).p_value
+
+    assert np.median([p_value(Design(200, 12, n_factors=1, loading=1), s) for s in range(5)]) > 0.15
+    assert p_value(Design(200, 12, 2, 9, n_factors=1), 0) == 0.05
 
 
 def test_the_statistic_is_the_likelihood_ratio_and_p_is_never_zero():
@@ -97,7 +101,7 @@ def test_the_statistic_is_the_likelihood_ratio_and_p_is_never_zero():
 def test_simulations_are_like_the_real_data_and_get_the_same_search(kind, monkeypatch):
     searched, search = [], likelihood_ratio._search
     monkeypatch.setattr(
-        likelihood_ratio, "_search", lambda *given: searched.append(given[1]) or search(*given)
+        likelihood_ratio, "_search", lambda *given: searched.append(given[0].table.whole) or search(*given)
     )
     result = fitted(kind)
     test = result.likelihood_ratio_test(n_simulations=6)
@@ -105,7 +109,7 @@ def test_simulations_are_like_the_real_data_and_get_the_same_search(kind, monkey
     assert test.n_rows == real.n_rows == result.n
     assert sum(len(sets.blocks["beta"]) for sets in simulated) == 6
     for sets in simulated:
-        np.testing.assert_array_equal(sets.pins, real.pins)
+        np.testing.assert_array_equal(sets.known, real.known)
         for name, cells in sets.blocks.items():
             assert (np.isnan(cells) == np.isnan(real.blocks[name])).all()
 
