@@ -41,7 +41,9 @@ def measure_replicate(
     """Fit one data set at its true K, with all else left to the defaults, and question the fit."""
     data, k = draw_replicate(scenario, options.seed, index), scenario.n_clusters
     quiet: dict[str, Any] = {"random_state": data.fit_seed, "n_jobs": 1, "progress": False}
-    fit = functools.partial(bgmm.fit, data.gaussian, data.beta, covariance=options.covariance, **quiet)
+    fit = functools.partial(
+        bgmm.fit, data.gaussian, data.beta, covariance=options.covariance, **quiet
+    )
     result = fit(n_components=k)
     test = result.likelihood_ratio_test(n_simulations=options.simulations, **quiet)
     intervals = result.intervals(options.resamples, **quiet)

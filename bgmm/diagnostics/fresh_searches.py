@@ -142,7 +142,10 @@ class _OnColumns(FreshSearch):
         return self._chunk._replace(weights=weights)
 
     def _views(self, sets: Chunk) -> Views:
-        joint, once = self._common.coordinates[0], np.minimum(sets.row_weights, self._common.weights)
+        joint, once = (
+            self._common.coordinates[0],
+            np.minimum(sets.row_weights, self._common.weights),
+        )
         leading = joint @ _principal_axes(joint, once, joint.shape[1])
         return _WeightedViews(self._common, sets.row_weights, leading)
 

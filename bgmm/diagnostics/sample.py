@@ -105,7 +105,7 @@ class Sample:
 def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
     """Gather a fit's rows. The seed is fixed, so that all diagnostics see the same ones."""
     table = dataset.table
-    positions, is_partial = _choose_rows(table)
+    positions, is_partial = choose_rows(table)
     kept = {name: model.schemas[name].kept for name in model.parameters}
     whole = table.gather(positions)._replace(kept=kept)
     chunk = Chunk({name: whole.cells(name) for name in kept}, whole.weights, whole.known)
@@ -116,7 +116,7 @@ def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
     return Sample(model, chunk.blocks, weights, positions, chunk.known, is_partial)
 
 
-def _choose_rows(table: Table) -> tuple[Array, bool]:
+def choose_rows(table: Table) -> tuple[Array, bool]:
     """Return the positions of some rows that have weight, and whether others are left."""
     width = sum(table.widths.values())
     size = max(_QUICK_CELLS // width, min(_ENOUGH_ROWS, _MAX_CELLS // width), _FEWEST_ROWS)

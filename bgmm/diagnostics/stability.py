@@ -107,13 +107,17 @@ class _Recovery(NamedTuple):
 
 def stability(result: Fitted, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
-    sample, search, k = result.diagnostic_rows, FreshSearch.of(Refitter(result)), result.n_components
+    sample, search, k = (
+        result.diagnostic_rows,
+        FreshSearch.of(Refitter(result)),
+        result.n_components,
+    )
     (labels,) = _resampled_labels(search, [k], effort)
     jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
     single_cloud = np.nan
     if k > 1:
         n_twins = max(_FEWEST_TWINS, -(-_CUTS // k))
-        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins)) 
+        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins))
         single_cloud = float(cuts.max())
     stayed = (labels == sample.codes).mean(axis=0)
     return Stability(
@@ -133,7 +137,7 @@ def stability_by_k(
     sample, search = result.diagnostic_rows, FreshSearch.of(Refitter(result))
     found = search.labels(search.weights[None], values_of_k)[:, 0]
     refits = _resampled_labels(search, values_of_k, effort)
-    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS)) 
+    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS))
     rows = []
     for k, codes, labels, of_twins in zip(values_of_k, found, refits, cuts, strict=True):
         codes = sample.codes if k == result.n_components else codes
@@ -153,20 +157,18 @@ def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:
     return sorted(values)
 
 
-def _resampled_labels(
-    search: FreshSearch, values_of_k: Sequence[int], effort: Effort
-) -> Array:
+def _resampled_labels(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> Array:
     """Return all rows' labels (values of K, resamples, n) under the fits to resamples."""
 
     def batch(count: int, rng: np.random.Generator) -> Array:
         return search.labels(resampled(search.weights, count, rng), values_of_k)
 
-    return np.concatenate(effort.in_batches("Stability", search.cells_per_search(max(values_of_k)), batch), axis=1)
+    return np.concatenate(
+        effort.in_batches("Stability", search.cells_per_search(max(values_of_k)), batch), axis=1
+    )
 
 
-def _cuts_of_twins(
-    search: FreshSearch, values_of_k: Sequence[int], effort: Effort
-) -> list[Array]:
+def _cuts_of_twins(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> list[Array]:
     """Return, for each K, the mean Jaccard indices (twins, K) of cuts of single clouds."""
     size = batch_size(search.cells_per_search(max(values_of_k)))
 

@@ -1,17 +1,20 @@
 """Each row's chance of being in the wrong cluster, judged by fits that did not see the row."""
 
 import functools
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from bgmm.data.table import Table
 from bgmm.diagnostics.effort import batch_size
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.fresh_searches import FreshSearch
 from bgmm.diagnostics.refits import Refitter, sound_sets
 from bgmm.diagnostics.resampling import match_clusters
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.sample import Sample, choose_rows
+from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
@@ -22,16 +25,20 @@ _LEAST_SHARE = 0.632
 _POWERS = np.geomspace(1, 1e-3, 61)
 
 
+class _Correction(NamedTuple):
+    """The uncertainty of some rows, and how to carry it over to the others."""
+
+    positions: Array = np.empty(0, int)
+    values: Array = np.empty(0)
+    power: float = 1.0  # of the responsibilities, at which they are as uncertain on average
+
+
 def uncertainty(result: Fitted) -> pd.Series:
     """See `FitResult.uncertainty`."""
-    responsibilities: Any = result.responsibilities
     if result.dataset.table.is_lazy:
-        of_rows = functools.partial(_tempered_rows, _power(result))
-        return responsibilities.map_partitions(of_rows, meta=of_rows(responsibilities._meta))
-    values = _tempered_rows(_power(result), responsibilities)
-    if _needs_refits(result):
-        values.iloc[result.diagnostic_rows.positions] = sample_uncertainty(result)
-    return values
+        return _lazily(result)
+    correction = _correction(result) if _needs_refits(result) else _Correction()
+    return _corrected(result.responsibilities, correction)
 
 
 def sample_uncertainty(result: Fitted) -> Array:
@@ -111,17 +118,21 @@ def _mean(values: Array, counted: Array, otherwise: Array) -> Array:
     return np.where(counts, values.sum(axis=0, where=counted) / np.maximum(counts, 1), otherwise)
 
 
-def _power(result: Fitted) -> float:
-    """Return the power of the responsibilities that is as uncertain as the refits, on average.
+def _correction(result: Fitted) -> _Correction:
+    sample, values = result.diagnostic_rows, sample_uncertainty(result)
+    enough = (p for p in _POWERS if _tempered(sample.responsibilities, p).mean() >= values.mean())
+    return _Correction(sample.positions, values, float(next(enough, _POWERS[-1])))
 
-    It carries their verdict to the rows that they did not judge one by one.
-    """
-    if not _needs_refits(result):
-        return 1.0
-    sample = result.diagnostic_rows
-    wanted = sample_uncertainty(result).mean()
-    enough = (p for p in _POWERS if _tempered(sample.responsibilities, p).mean() >= wanted)
-    return float(next(enough, _POWERS[-1]))
+
+def _corrected(
+    responsibilities: pd.DataFrame, correction: _Correction, first: int = 0
+) -> pd.Series:
+    """Return the uncertainty of consecutive rows, given the position of the first."""
+    values = _tempered(responsibilities.to_numpy(float), correction.power)
+    places = correction.positions - first
+    here = (places >= 0) & (places < len(values))
+    values[places[here]] = correction.values[here]
+    return pd.Series(values, responsibilities.index, name="uncertainty")
 
 
 def _tempered(responsibilities: Array, power: float) -> Array:
@@ -129,6 +140,30 @@ def _tempered(responsibilities: Array, power: float) -> Array:
     return 1 - shares.max(axis=1) / shares.sum(axis=1)
 
 
-def _tempered_rows(power: float, responsibilities: pd.DataFrame) -> pd.Series:
-    values = _tempered(responsibilities.to_numpy(float), power)
-    return pd.Series(values, responsibilities.index, name="uncertainty")
+def _lazily(result: Fitted) -> Any:
+    """Return a Dask Series, in whose graph any refits are one task."""
+    from bgmm.data.distributed.scheduling import call, shared  # which imports Dask
+
+    table: Any = result.dataset.table
+    responsibilities: Any = result.responsibilities
+    correction = shared(_Correction())
+    if _needs_refits(result):
+        positions, none = choose_rows(table)[0], cast(Any, None)
+        names = replace(result.dataset, table=none, ids=None)
+        bare = Fitted(result.model, none, none, none, [], names, result.options, result.outcome)
+        correction = call(_correction_from, shared(bare), table.gather_later(positions), positions)
+    of_piece = functools.partial(_corrected_piece, [span.start for span in table.spans])
+    meta = _corrected(responsibilities._meta, _Correction())
+    return responsibilities.map_partitions(of_piece, correction, meta=meta)
+
+
+def _correction_from(bare: Fitted, rows: Chunk, positions: Array) -> _Correction:
+    dataset = replace(bare.dataset, table=Table(rows._replace(offset=0)))
+    correction = _correction(replace(bare, dataset=dataset))
+    return correction._replace(positions=positions[correction.positions])
+
+
+def _corrected_piece(
+    firsts: list[int], piece: pd.DataFrame, correction: _Correction, partition_info: Any = None
+) -> pd.Series:
+    return _corrected(piece, correction, firsts[partition_info["number"]])

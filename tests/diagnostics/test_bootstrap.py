@@ -101,7 +101,9 @@ def test_the_statistic_is_the_likelihood_ratio_and_p_is_never_zero():
 def test_simulations_are_like_the_real_data_and_get_the_same_search(kind, monkeypatch):
     searched, search = [], likelihood_ratio._search
     monkeypatch.setattr(
-        likelihood_ratio, "_search", lambda *given: searched.append(given[0].table.whole) or search(*given)
+        likelihood_ratio,
+        "_search",
+        lambda *given: searched.append(given[0].table.whole) or search(*given),
     )
     result = fitted(kind)
     test = result.likelihood_ratio_test(n_simulations=6)

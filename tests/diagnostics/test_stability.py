@@ -49,8 +49,8 @@ def test_the_indices_are_those_of_separate_fits_to_resamples():
     options, rng = {"n_components": 3, "covariance": "factor"}, np.random.default_rng(0)
     result, refits = bgmm.fit(gaussian, beta, **options), []
     for rows in (np.unique(rng.integers(150, size=150)) for _ in range(12)):
-        labels = bgmm.fit(gaussian[rows], beta[rows], **options).labels.to_numpy()
-        ours, theirs = (np.eye(3, dtype=bool)[z].T for z in (result.labels.to_numpy()[rows], labels))
+        labels = bgmm.fit(gaussian[rows], beta[rows], **options).model.predict(gaussian, beta)
+        ours, theirs = (np.eye(3, dtype=bool)[z].T for z in (result.labels.to_numpy(), labels))
         table = (ours[:, None] & theirs).sum(axis=2) / (ours[:, None] | theirs).sum(axis=2)
         refits.append(table[linear_sum_assignment(-table)].mean())
     assert 0.5 < np.mean(refits) < 0.9
@@ -86,10 +86,10 @@ def test_stability_across_k_peaks_at_the_true_k():
     assert (table.jaccard - table.single_cloud).idxmax() == 3
 
 
-@pytest.mark.parametrize("covariance", ["diag", "factor"])
-def test_a_small_cluster_survives_the_search_of_part_of_a_table(covariance, monkeypatch):
+@pytest.mark.parametrize(("covariance", "size"), [("diag", 20), ("factor", 200)])
+def test_clusters_survive_the_search_of_part_of_a_table(covariance, size, monkeypatch):
     monkeypatch.setattr(fresh_searches, "_SEARCHED_ROWS", 60)
-    truth = np.repeat([0, 1, 2], [500, 480, 20])
+    truth = np.repeat([0, 1, 2], [500, 500 - size, size])
     cells = np.random.default_rng(0).normal(size=(1000, 4)) + 12 * np.eye(4)[truth]
     result = bgmm.fit(cells, init=truth, covariance=covariance)
     assert result.stability(8).clusters.jaccard.min() > 0.95

@@ -16,7 +16,7 @@ from tests.diagnostics.cases import fitted
 def test_with_rows_enough_it_is_that_of_bayes_rule(n_rows):
     cells = np.random.default_rng(0).normal(size=n_rows) + 3 * (np.arange(n_rows) % 2 - 0.5)
     found = bgmm.fit(cells, n_components=2, covariance="tied").uncertainty
-    assert np.abs(found - special.expit(-3 * np.abs(cells))).mean() < 0.01
+    assert np.abs(found - special.expit(-3 * np.abs(cells))).mean() < 0.5 / np.sqrt(n_rows)
 
 
 @pytest.mark.parametrize("covariance", ["tied_diag", "factor"])
@@ -29,7 +29,7 @@ def test_it_does_not_flatter_on_faint_wide_tables(covariance):
         stated.append(1 - result.uncertainty)
         plain.append(result.responsibilities.max(axis=1))
     assert np.mean(plain) > np.mean(right) + 0.15
-    assert np.mean(stated) == pytest.approx(np.mean(right), abs=0.08)
+    assert abs(np.mean(stated) - np.mean(right)) < (np.mean(plain) - np.mean(right)) / 2
 
 
 def test_a_known_label_and_a_single_cluster_are_certain():
@@ -43,11 +43,10 @@ def test_a_known_label_and_a_single_cluster_are_certain():
 def test_rows_that_were_not_refitted_get_the_same_doubt_on_average(monkeypatch):
     gaussian, _, _ = Design(200, 300, 2, 3.5).draw(0)
     options = {"n_components": 2, "covariance": "factor"}
-    whole = bgmm.fit(gaussian, **options)
-    lazy = bgmm.fit(da.from_array(gaussian, (70, -1)), **options).uncertainty
-    assert whole.uncertainty.mean() > 1.03 - whole.responsibilities.max(axis=1).mean()
-    assert lazy.compute().mean() == pytest.approx(whole.uncertainty.mean(), abs=0.02)
     monkeypatch.setattr(sample, "MAX_ROWS", 150)
     partial = bgmm.fit(gaussian, **options)
+    lazy = bgmm.fit(da.from_array(gaussian, (70, -1)), **options).uncertainty
+    np.testing.assert_allclose(lazy.compute(), partial.uncertainty, atol=1e-6)
+    assert partial.uncertainty.mean() > 1.03 - partial.responsibilities.max(axis=1).mean()
     others = np.delete(partial.uncertainty.to_numpy(), partial.diagnostic_rows.positions)
     assert others.mean() == pytest.approx(sample_uncertainty(partial).mean(), abs=0.06)

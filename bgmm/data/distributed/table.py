@@ -59,10 +59,16 @@ class DaskTable(Table):
 
     def gather(self, positions: Array) -> Chunk:
         """Fetch the rows at ascending positions."""
+        return _stacked(fetch(self._takes(positions)))
+
+    def gather_later(self, positions: Array) -> Delayed:
+        """Return the task that fetches those rows."""
+        return call(_stacked, self._takes(positions))
+
+    def _takes(self, positions: Array) -> list[Delayed]:
         limits.require_rows(len(positions), sum(self.widths.values()))
         groups = np.split(positions, np.searchsorted(positions, [s.stop for s in self.spans[:-1]]))
-        wanted = [self.task(at, _take, shared(own)) for at, own in enumerate(groups) if len(own)]
-        return _stacked(fetch(wanted))
+        return [self.task(at, _take, shared(rows)) for at, rows in enumerate(groups) if len(rows)]
 
     def restricted(self, kept: dict[str, Array], skip_empty: bool) -> "DaskTable":
         """Return the table with only some columns and, if asked, no weight on rows without data."""
