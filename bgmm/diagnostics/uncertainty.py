@@ -72,7 +72,7 @@ def _cross_fitted(sample: Sample, search: FreshSearch) -> Array:
     is_sound = ~np.isnan(support)
     plain = sample.responsibilities.max(axis=1)
     # Few fits leave a row out, and they may agree by chance, so all fits get half of the vote.
-    refitted = sum(_mean(support, is_sound & fits, plain) for fits in (held_out, True)) / 2
+    refitted = (_mean(support, is_sound & held_out, plain) + _mean(support, is_sound, plain)) / 2
     is_open = (sample.codes < k) & (True if sample.known is None else sample.known < 0)
     if is_open.any():
         share = _share_of_refits(plain[is_open], refitted[is_open], sample.model.weights)
@@ -102,7 +102,7 @@ def _folds(codes: Array) -> Array:
 
 
 def _support(sample: Sample, fresh: FreshSearch, weights: Array) -> Array:
-    """Return the responsibility (B, n) that refits give each row's cluster; NaN if they collapse."""
+    """Return the responsibility (B, n) that refits give each row's cluster; NaN on collapse."""
     k, support = sample.model.n_components, np.full(weights.shape, np.nan)
     search = fresh.search(weights, [k])
     if len(sound := sound_sets(search, k)):
