@@ -24,17 +24,21 @@ def concerns(result: Fitted, correlation: pd.DataFrame) -> list[str]:
 
 
 def _on_stability(result: Fitted) -> list[str]:
-    if "stability" not in result.computed:
+    if "stability" not in result.computed or result.n_components == 1:
         return []
     clusters = result.computed["stability"].clusters
     if not len(weak := clusters[clusters.verdict != "stable"]):
         return []
-    who = f"Cluster {weak.index[0]} is" if len(weak) == 1 else f"Clusters {listed(weak.index)} are"
-    indices = listed(dict.fromkeys(f"{end:.2f}" for end in (min(weak.jaccard), max(weak.jaccard))))
+    if len(weak) == len(clusters):
+        who = "No cluster is"
+    elif len(weak) == 1:
+        who = f"Cluster {weak.index[0]} is not"
+    else:
+        who = f"Clusters {listed(weak.index)} are not"
+    indices = " to ".join(dict.fromkeys(f"{end:.2f}" for end in weak.jaccard.quantile([0, 1])))
     return [
-        f"{who} not stable when the rows are resampled (mean Jaccard index "
-        f"{indices.replace('and', 'to')}; cuts of a single cloud reach "
-        f"{weak.single_cloud.iloc[0]:.2f})."
+        f"{who} stable when the rows are resampled (mean Jaccard index {indices}; cuts of a "
+        f"single cloud reach {weak.single_cloud.iloc[0]:.2f})."
     ]
 
 

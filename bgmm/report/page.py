@@ -25,7 +25,7 @@ from bgmm.report.rendering import render
 from bgmm.support.workers import Workers
 
 _LISTED = 10  # rows of a table that ranks features or rows
-_MARKERS = 5  # of each cluster
+_MARKERS, _FEWEST_MARKERS = 20, 3  # over all clusters, and of each
 _TRACKS = 8  # annotations over the heat map: those that go with the clusters most
 _WITH_INTERVALS = 4  # leading features
 _WORTH_LISTING = 0.01  # a row's uncertainty
@@ -73,7 +73,7 @@ def _answers(result: Fitted, ranking: pd.DataFrame, tracks: pd.DataFrame | None)
         "choices": criterion_choices(result.criteria).reset_index(),
         "by_k": best_by_k(result.criteria).reset_index(),
         "doubtful": _doubtful_rows(result),
-        "markers": markers(result, _MARKERS),
+        "markers": markers(result, max(_MARKERS // result.n_components, _FEWEST_MARKERS)),
         "shares": block_shares(sample).reset_index(),
         "n_compared": len(goodness),
         "n_poor": int(goodness.poor.sum()),

@@ -114,7 +114,11 @@ def test_the_methods_name_the_filter_and_the_covariates():
 def test_it_leads_with_what_undermines_the_result(tmp_path):
     cloud = np.random.default_rng(0).normal(size=(150, 4))
     text = report(bgmm.fit(cloud, n_components=3, covariance="tied_diag"), tmp_path).text
-    assert text.index("cuts of a continuum") < text.index("not stable") < text.index("Why this K")
+    assert (
+        text.index("cuts of a continuum")
+        < text.index("No cluster is stable")
+        < text.index("Why this K")
+    )
     one = report(bgmm.fit(cloud), tmp_path).text
     assert "no distinct clusters" in one
     assert "labels_at" not in one
