@@ -12,6 +12,7 @@ from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.missing import invert
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total
 from bgmm.kernels.special import log
+from bgmm.kernels.tiles import place
 from bgmm.support.arrays import Array
 
 DEGREES_OF_FREEDOM = 5.0
@@ -72,6 +73,35 @@ def _is_noisy(errors: Array, q: int) -> bool:
     return total(trace) > 0
 
 
+@helper
+def _infer_fit(
+    strips: Array,
+    first: int,
+    n_errors: int,
+    q: int,
+    means: Array,
+    scatters: Array,
+    lower: Array,
+    x: Array,
+    densities: Array,
+    scale_weights: Array,
+) -> None:
+    width = means.shape[1]
+    for k in range(len(means)):
+        exact = _decompose(scatters[k], q, strips[0, :0], False, lower[0])
+        for strip in range(len(strips)):
+            cells, volume, at = strips[strip, first:], exact, place(densities, strip, k)
+            errors = cells[width + 1 : width + 1 + n_errors]
+            noisy = _is_noisy(errors, q)
+            if noisy:
+                volume = _decompose(scatters[k], q, errors, True, lower[1])
+            distance = _distance(cells, means[k], lower[np.int64(noisy)], q, x)
+            power = load(cells, width * LANES) + DEGREES_OF_FREEDOM
+            tail = log(distance * (1 / DEGREES_OF_FREEDOM) + 1.0)
+            store(densities, at, -0.5 * (volume + power * tail))
+            store(scale_weights, at, power / (distance + DEGREES_OF_FREEDOM))
+
+
 @kernel
 def infer_students(
     values: Array,
@@ -87,20 +117,19 @@ def infer_students(
     width = means.shape[2]
     lower, x = np.empty((2, _at(width, 0))), np.empty(width * LANES)
     for fit in range(len(samples)):
-        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
-        for k in range(means.shape[1]):
-            exact = _decompose(scatters[fit, k], q, strips[0, :0], False, lower[0])
-            for strip in range(len(strips)):
-                cells, volume = strips[strip, first:], exact
-                errors = cells[width + 1 : width + 1 + n_errors]
-                noisy = _is_noisy(errors, q)
-                if noisy:
-                    volume = _decompose(scatters[fit, k], q, errors, True, lower[1])
-                distance = _distance(cells, means[fit, k], lower[np.int64(noisy)], q, x)
-                power = load(cells, width * LANES) + DEGREES_OF_FREEDOM
-                tail = log(distance * (1 / DEGREES_OF_FREEDOM) + 1.0)
-                store(out[0, fit, strip], k * LANES, -0.5 * (volume + power * tail))
-                store(out[1, fit, strip], k * LANES, power / (distance + DEGREES_OF_FREEDOM))
+        strips = values[min(samples[fit], len(values) - 1)]
+        _infer_fit(
+            strips,
+            first,
+            n_errors,
+            ranks[fit],
+            means[fit],
+            scatters[fit],
+            lower,
+            x,
+            out[0, fit],
+            out[1, fit],
+        )
 
 
 @helper
@@ -138,6 +167,34 @@ def _add_moments(scores: Array, q: int, weight: Vector, sums: Array) -> None:
             store(sums, at, load(sums, at) + weighted * load(scores, j * LANES))
 
 
+@helper
+def _sum_cluster(
+    strips: Array,
+    first: int,
+    n_errors: int,
+    q: int,
+    k: int,
+    mean: Array,
+    scatter: Array,
+    scale_weights: Array,
+    shares: Array,
+    lower: Array,
+    work: Array,
+    sums: Array,
+) -> None:
+    for strip in range(len(strips)):
+        cells, share = strips[strip, first:], load(shares, place(shares, strip, k))
+        weight = share * load(scale_weights, place(scale_weights, strip, k))
+        errors = cells[len(mean) + 1 : len(mean) + 1 + n_errors]
+        if _is_noisy(errors, q):
+            _decompose(scatter, q, errors, True, lower)
+            _distance(cells, mean, lower, q, work[q])
+            _deconvolve(mean, scatter, lower, q, share, work, sums)
+            _add_moments(work[q + 1], q, weight, sums)
+        else:
+            _add_moments(cells, q, weight, sums)
+
+
 @kernel
 def sum_students(
     values: Array,
@@ -159,17 +216,20 @@ def sum_students(
     for fit in range(len(samples)):
         strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
         for k in range(means.shape[1]):
-            for strip in range(len(strips)):
-                cells, share = strips[strip, first:], load(shares[fit, strip], k * LANES)
-                weight = share * load(scale_weights[fit, strip], k * LANES)
-                errors = cells[width + 1 : width + 1 + n_errors]
-                if _is_noisy(errors, q):
-                    _decompose(scatters[fit, k], q, errors, True, lower)
-                    _distance(cells, means[fit, k], lower, q, work[q])
-                    _deconvolve(means[fit, k], scatters[fit, k], lower, q, share, work, sums)
-                    _add_moments(work[q + 1], q, weight, sums)
-                else:
-                    _add_moments(cells, q, weight, sums)
+            _sum_cluster(
+                strips,
+                first,
+                n_errors,
+                q,
+                k,
+                means[fit, k],
+                scatters[fit, k],
+                scale_weights[fit],
+                shares[fit],
+                lower,
+                work,
+                sums,
+            )
             for s in range((q + 1) * (q + 2) // 2):
                 stats[fit, k, start + s] = total(load(sums, s * LANES))
                 store(sums, s * LANES, splat(0.0))
