@@ -22,6 +22,7 @@ from bgmm.support.eigen import leading_axes
 
 _BASIS = 64  # principal components of all rows, among which a resample finds its own axes
 _SEARCHED_ROWS, _PER_CLUSTER = 1500, 50
+_LEAST_DRAWN = 0.3  # of the smallest cluster: a resample may hold so little of it, and no collapse
 _LAST_PASSES = 5  # over all rows, after a search of some
 _RUNS = 3  # of one weighting, that share a batch
 _FAR = 4.0  # times the median squared length: a row further out turns the axes no more
@@ -69,6 +70,10 @@ class FreshSearch(ABC):
         """Return the search on a result's own rows."""
         problem, chunk, sample = refitter.problem, refitter.chunk, refitter.sample
         searched = _Subset.stratified(sample.codes)
+        smallest = sample.model.weights.min() * problem.n * _LEAST_DRAWN
+        problem = problem.with_options(
+            min_cluster_size=min(problem.options.min_cluster_size, smallest)
+        )
         if refitter.factor is None:
             return _OnColumns(problem, chunk, searched)
         values = completed(refitter.factor, refitter.scaled, chunk.blocks[FACTORS])

@@ -106,3 +106,8 @@ def test_the_answer_does_not_depend_on_the_threads():
 def test_impossible_values_of_k_are_explained(values, message):
     with pytest.raises(ValueError, match=message):
         fitted("searched").stability_by_k(values)
+
+
+def test_a_cluster_of_the_least_size_does_not_collapse_in_every_other_resample():
+    cells = np.random.default_rng(0).normal(size=(6, 50)) + 8 * (np.arange(6) % 2)[:, None]
+    assert bgmm.fit(cells, n_components=2).stability(40).clusters.jaccard.min() > STABLE
