@@ -30,7 +30,7 @@ from bgmm.support.workers import Workers
 
 _MAX_ROUNDS = 6
 _SETTLED = 0.01  # the largest change of a column's effects, in its deviations
-_START_AXES, _START_ROWS, _ROWS_PER_AXIS = 8, 2000, 10
+_START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
 _PER_LEVEL = 200  # rows that the regression is sure to have of a rare level
 _EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
 

@@ -12,8 +12,12 @@ import numpy as np
 from bgmm.support.arrays import Array
 
 _MAX_CLUSTERS, _PATIENCE = 20, 2
-_SHORT, _LONG, _TOLERANCE = 6, 50, 1e-4  # passes of a trial and of the best one; gain for each row
-_SPLIT_AXES = 2
+_SHORT, _LONG, _TOLERANCE = (
+    15,
+    100,
+    1e-5,
+)  # passes of a trial and of the best one; gain for each row
+_TRIALS = 8
 
 
 class _Fit(NamedTuple):
@@ -45,15 +49,27 @@ def partition_with_covariates(scores: Array, basis: Array, weights: Array) -> Ar
 
 
 def _splits(responsibilities: Array, points: Array) -> list[Array]:
-    """Cut each cluster in two, across each of its longest axes."""
-    starts = []
+    """Cut a cluster in two across one of its axes, for the axes that look most like two groups.
+
+    The longest axes would not do, since they are often factors inside the clusters.
+    """
+    cuts = []
     for k, shares in enumerate(responsibilities.T):
-        centred = points - shares @ points / max(shares.sum(), 1e-300)
-        axes = np.linalg.eigh(centred.T * shares @ centred)[1][:, -_SPLIT_AXES:]
-        others = np.delete(responsibilities, k, axis=1)
-        for side in (centred @ axes > 0).T:
-            starts.append(np.column_stack([others, shares * side, shares * ~side]))
-    return starts
+        weights = shares / max(shares.sum(), 1e-300)
+        centred = points - weights @ points
+        scores = centred @ np.linalg.eigh(centred.T * weights @ centred)[1]
+        scores /= np.sqrt(weights @ scores**2 + 1e-300)
+        squares = scores**2
+        # Kurtosis less squared skewness is 3 for a Gaussian and 1 for two points.
+        shapes = weights @ squares**2 - (weights @ (squares * scores)) ** 2
+        evidence = (3 - shapes) * np.sqrt(shares.sum())
+        cuts += [(value, k, side) for value, side in zip(evidence, scores.T > 0, strict=True)]
+    return [
+        np.column_stack(
+            [np.delete(responsibilities, k, axis=1), responsibilities[:, [k]] * np.c_[side, ~side]]
+        )
+        for _, k, side in sorted(cuts, key=lambda cut: -cut[0])[:_TRIALS]
+    ]
 
 
 def _em(scores: Array, basis: Array, weights: Array, shares: Array, n_passes: int) -> _Fit:

@@ -30,7 +30,9 @@ def fitted():
 
 
 @pytest.mark.parametrize(
-    "scenario", [{}, {"apart": 4}, {"n_factors": 3}, {"on_plate": (0.9, 0.1)}], ids=str
+    "scenario",
+    [{}, {"apart": 4}, {"n_factors": 3}, {"n_factors": 6, "apart": 0.8}, {"on_plate": (0.9, 0.1)}],
+    ids=str,
 )
 def test_clusters_are_found_under_unbalanced_plates(scenario):
     gaussian, beta, covariates, labels = study(**scenario)
