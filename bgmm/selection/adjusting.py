@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,12 @@ _EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
 Kept = dict[str, Array]
 
 
+class _Round(NamedTuple):
+    slopes: Array  # (r, P), which were taken off
+    found: Clustering
+    shares: Array  # (n, K): the responsibilities of the regression's rows
+
+
 def cluster_with_covariates(
     dataset: Dataset,
     covariates: Any,
@@ -51,20 +57,45 @@ def cluster_with_covariates(
     regression = Regression(_continuous(dataset, kept), rows, design[positions])
     _refuse_unusable(variables, regression)
     shares, searched = _start(regression, kept)
-    slopes = regression.slopes(shares)
-    for _ in range(_MAX_ROUNDS):
-        effects = regression.effects(slopes)
-        found = cluster(adjusted(dataset, effects, kept, design), searched)
-        shares = _responsibilities(found, positions)
-        used, slopes = slopes, regression.slopes(shares)
-        if is_settled := np.linalg.norm(slopes - used, axis=0).max() < _SETTLED:
-            break
+
+    def search(slopes: Array) -> _Round:
+        found = cluster(adjusted(dataset, regression.effects(slopes), kept, design), searched)
+        return _Round(slopes, found, _responsibilities(found, positions))
+
+    (slopes, found, shares), is_settled = _alternate(search, regression, shares)
+    effects = regression.effects(slopes)
     found = _with_effects(found, Covariates(variables, effects), kept)
     found = _in_data_units(found, dataset.table, design, regression.basis.shape[1], workers)
     return found._replace(
         advice=found.advice + confounded(variables, design[positions], shares),
-        notes=[describe(variables, used, is_settled), *found.notes],
+        notes=[describe(variables, slopes, is_settled), *found.notes],
     )
+
+
+def _alternate(
+    search: Callable[[Array], _Round], regression: Regression, start: Array
+) -> tuple[_Round, bool]:
+    """Search and regress in turn. Return the round to keep, and whether it had settled.
+
+    A search may merge groups of the start that have no gap. Regressing within the merged cluster
+    would take a part of their difference for an effect, and so merge more in the next round.
+    """
+
+    def has_merged(latest: _Round) -> bool:
+        tried = {candidate.n_clusters for candidate in latest.found.outcome.candidates}
+        return len(tried) > 1 and latest.shares.shape[1] < start.shape[1]
+
+    current = search(regression.slopes(start))
+    if has_merged(current):
+        return current, True
+    for _ in range(_MAX_ROUNDS - 1):
+        slopes = regression.slopes(current.shares)
+        if np.linalg.norm(slopes - current.slopes, axis=0).max() < _SETTLED:
+            return current, True
+        if has_merged(following := search(slopes)):
+            return current, True
+        current = following
+    return current, False
 
 
 def _continuous(dataset: Dataset, kept: Kept) -> dict[str, ContinuousFamily]:

@@ -17,7 +17,7 @@ _SHORT, _LONG, _TOLERANCE = (
     100,
     1e-5,
 )  # passes of a trial and of the best one; gain for each row
-_TRIALS = 8
+_TRIALS = 12
 
 
 class _Fit(NamedTuple):
