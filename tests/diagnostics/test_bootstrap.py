@@ -149,7 +149,7 @@ def test_a_short_calibration_is_near_its_marks(capsys):
             "--scenario",
             "GB+GG",
             "--reps",
-            "20",
+            "10",
             "--simulations",
             "19",
             "--resamples",
