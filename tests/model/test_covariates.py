@@ -9,15 +9,15 @@ from bgmm.support.agreement import adjusted_rand_index
 from tests.helpers import assert_finds, frame, punch
 
 
-def study(seed=0, apart=1.0, n_factors=0, on_plate=(0.75, 0.5, 0.25), width=20):
+def study(seed=0, apart=1.0, n_factors=0, on_plate=(0.75, 0.5, 0.25), width=20, effect=1):
     """Return two blocks with a plate effect of 1.5 deviations and an age effect."""
     rng = np.random.default_rng(seed)
     labels = rng.integers(len(on_plate), size=300)
     plate, age = rng.random(300) < np.take(on_plate, labels), rng.normal(60, 10, 300)
     values = rng.normal(apart * rng.normal(size=(len(on_plate), 2 * width))[labels])
     values += rng.normal(size=(300, n_factors)) @ rng.normal(0, 0.5, (n_factors, 2 * width))
-    values += np.outer(plate, rng.choice([-1.5, 1.5], 2 * width))
-    values += np.outer(age - 60, rng.normal(0, 0.06, 2 * width))
+    values += effect * np.outer(plate, rng.choice([-1.5, 1.5], 2 * width))
+    values += effect * np.outer(age - 60, rng.normal(0, 0.06, 2 * width))
     gaussian, beta = frame(values[:, :width], "g"), frame(special.expit(values[:, width:] / 2), "b")
     covariates = pd.DataFrame({"plate": np.where(plate, "A", "B"), "age": age}, gaussian.index)
     return gaussian, beta, covariates, labels
@@ -36,7 +36,9 @@ def fitted():
 )
 def test_clusters_are_found_under_unbalanced_plates(scenario):
     gaussian, beta, covariates, labels = study(**scenario)
-    assert_finds(bgmm.fit(gaussian, beta, covariates=covariates), labels)
+    clean = bgmm.fit(*study(**scenario, effect=0)[:2]).labels.to_numpy()
+    least = max(0.9, adjusted_rand_index(labels, clean) - 0.05)
+    assert_finds(bgmm.fit(gaussian, beta, covariates=covariates), labels, least)
 
 
 def test_effects_are_least_squares_within_clusters_and_special_cells_stay():
