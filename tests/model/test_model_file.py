@@ -132,7 +132,7 @@ def test_a_custom_block_is_loaded_with_its_family(blocks, tmp_path):
     assert_predict_alike(model, loaded, gaussian, counts=counts)
     with pytest.raises(ValueError, match=r"families=\{'counts'"):
         reloaded(model, tmp_path)
-    with pytest.raises(ValueError, match="family that .* was fitted with"):
+    with pytest.raises(ValueError, match=r"family that .* was fitted with"):
         reloaded(model, tmp_path, families={"counts": Other()})
 
 
