@@ -41,7 +41,7 @@ class Cloud:
             self._scalings, scaled, _ = fit_scalings(self._continuous, chunk, SERIAL)
             self._root = scaled.values * np.sqrt(chunk.row_weights / chunk.row_weights.sum())
             if len(self._root) < chunk.n_rows:
-                self._root = np.linalg.qr(self._root.T, mode="r").T
+                self._root = np.asarray(np.linalg.qr(self._root.T, mode="r")).T
         if len(self._continuous) < len(self._families):
             pooled = replace(problem, families=self._families).on_sets(chunk)
             stats = pooled.stats_of(np.zeros(chunk.n_rows, int), 1)
