@@ -33,7 +33,7 @@ OPTIONS = st.fixed_dictionaries(
     {},
     optional={
         "method": st.sampled_from(["BGMMn", "BGMMs", "BGMMa", "BGMMh"]),
-        "covariance": st.sampled_from(["auto", *COVARIANCES]),
+        "covariance": st.sampled_from(["auto", "factor", *COVARIANCES]),
         "n_components": st.integers(1, 3),
         "noise": st.booleans(),
         "select_columns": st.sampled_from([False, True, "two_level"]),
@@ -65,6 +65,7 @@ def test_valid_input_gives_a_finite_model_or_says_why_not(blocks, options):
         reasons = ["no data", "nothing to cluster", "above the number of rows"]
         reasons += ["collapsed"] if options.get("n_components", 1) > 1 else []
         reasons += ["one number"] if options.get("select_columns") == "two_level" else []
+        reasons += ["takes neither"] if options.get("covariance") == "factor" else []
         assert any(reason in str(error) for reason in reasons)
         return
     fields = {"gaussian": ["means", "variances"], "beta": ["alpha", "beta", "p_zero", "p_one"]}

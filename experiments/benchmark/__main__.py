@@ -5,15 +5,26 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from experiments.benchmark import interfaces, passes, real, replicates, resampling, startup
+from experiments.benchmark import (
+    arrays,
+    growth,
+    interfaces,
+    passes,
+    real,
+    replicates,
+    resampling,
+    startup,
+)
 from experiments.paper.markup import to_markdown
 
 SECTIONS = {
     "passes": passes,
     "replicates": replicates,
     "real": real,
+    "arrays": arrays,
     "resampling": resampling,
     "interfaces": interfaces,
+    "growth": growth,
     "startup": startup,
 }
 

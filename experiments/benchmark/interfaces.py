@@ -26,10 +26,10 @@ INPUTS = {
 
 def measure(quick: bool = False) -> Iterator[dict[str, Any]]:
     """Yield a row for each interface, with a column for each input."""
-    _time_all(60, 3, 0.1)  # so that no timing includes an import
+    time_all(60, 3, 0.1)  # so that no timing includes an import
     inputs = {"small": (60, 3, 0.0)} if quick else INPUTS
     columns = {
-        f"{name}: {rows:,} x {2 * width:,}": _time_all(rows, width, gaps)
+        f"{name}: {rows:,} x {2 * width:,}": time_all(rows, width, gaps)
         for name, (rows, width, gaps) in inputs.items()
     }
     for interface, row in pd.DataFrame(columns).iterrows():
@@ -38,22 +38,33 @@ def measure(quick: bool = False) -> Iterator[dict[str, Any]]:
         }
 
 
-def _time_all(n_rows: int, width: int, gaps: float) -> dict[str, float]:
+def time_all(n_rows: int, width: int, gaps: float, commands: bool = True) -> dict[str, float]:
+    """Return each interface's seconds on a table with `width` columns in each block."""
     *blocks, _ = make_synthetic(n_rows, n_genes=width, n_cpgs=width, n_subtypes=5, informative=0.5)
     rng = np.random.default_rng(0)
     gaussian, beta = (block.mask(rng.random(block.shape) < gaps) for block in blocks)
     with TemporaryDirectory() as folder:
-        calls = _in_python(gaussian, beta, Path(folder)) | _from_files(gaussian, beta, Path(folder))
+        calls = _in_python(gaussian, beta, Path(folder))
+        calls |= _from_files(gaussian, beta, Path(folder)) if commands else {}
         return {name: once(call) for name, call in (calls | _extras(gaussian, beta)).items()}
 
 
 def _in_python(gaussian: pd.DataFrame, beta: pd.DataFrame, folder: Path) -> dict[str, Callable]:
-    result = bgmm.fit(gaussian, beta)
+    result, rng = bgmm.fit(gaussian, beta), np.random.default_rng(1)
+    drawn = {"plate": rng.choice(list("ABC"), len(beta)), "age": rng.normal(60, 10, len(beta))}
+    samples = pd.DataFrame(drawn, beta.index)
     return {
         "fit": lambda: bgmm.fit(gaussian, beta),
         "fit, BGMMn": lambda: bgmm.fit(gaussian, beta, method="BGMMn"),
+        "fit, factor": lambda: bgmm.fit(gaussian, beta, covariance="factor"),
+        "fit, covariates": lambda: bgmm.fit(gaussian, beta, covariates=samples),
         "predict": lambda: result.model.predict(gaussian, beta),
+        "predict, rescaled": lambda: result.model.predict(gaussian, beta, rescale=True),
         "summary": result.summary,
+        "uncertainty": lambda: result.uncertainty,
+        "labels_at": lambda: result.labels_at(result.n_components + 1),
+        "markers": result.markers,
+        "associations": lambda: result.associations(samples),
         "stability, 100 refits": result.stability,
         "heat map": lambda: _draw_heatmap(result, folder / "heatmap.png"),
         "report": lambda: result.report(folder / "report.html"),
