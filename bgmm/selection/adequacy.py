@@ -16,7 +16,7 @@ from bgmm.starts.points import Points, seeds_for
 from bgmm.support.arrays import Array
 from bgmm.support.eigen import leading_axes, noise_edge
 
-MAX_COLUMNS = 5000
+MAX_COLUMNS, MAX_COLUMNS_PER_ROW = 5000, 20  # beyond these, selecting columns is slow or unsound
 _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise
 _ROWS_PER_GROUP = 5
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
@@ -45,8 +45,8 @@ def obstacle(components: PrincipalComponents, weights: Array, n_given: int) -> s
     (width, n_rows), scalings = components.scaled.values.shape, components.scalings
     if any(family.is_rescaled(scalings[name].link) for name, family in components.families.items()):
         return "some columns need a log scale"
-    if width > MAX_COLUMNS:
-        return f"the independent model is not tried on more than {MAX_COLUMNS:,} columns"
+    if width > min(MAX_COLUMNS, MAX_COLUMNS_PER_ROW * n_rows):
+        return "the table is too wide for independent columns to be selected"
     # Independent clusters would give K - 1 axes above noise, and twice as many groups explain them.
     count = int(np.clip(n_rows // _ROWS_PER_GROUP, 1, max(2 * components.n_signal + 4, n_given)))
     scores = Points([components.leading_scores()], weights)
@@ -69,8 +69,8 @@ class Residuals:
         n_known: int,
     ) -> None:
         self._chunk, self._parameters, self._memberships = chunk, parameters, memberships
-        self._clusters, self._n_known = _clusters(scaled, memberships), n_known
         self._varying = np.concatenate([varies_by_cluster(block) for block in parameters.values()])
+        self._clusters, self._n_known = _clusters(scaled, memberships, self._varying), n_known
 
     def inadequacy(self, chooses_k: bool) -> str | None:
         """Say what the fit gets wrong, if anything. A K that was given may cut a continuum."""
@@ -102,12 +102,14 @@ class Residuals:
         )
 
 
-def _clusters(scaled: Scaled, memberships: Array) -> _Clusters:
+def _clusters(scaled: Scaled, memberships: Array, varying: Array | None = None) -> _Clusters:
     values, missing, _ = scaled
     weights = memberships.sum(axis=1)
     shares = memberships / np.maximum(weights, 1e-300)[:, None]
     counts = memberships.sum(axis=0) if missing is None else ~missing @ memberships
     means = values @ memberships / np.maximum(counts, 1e-9)
+    if varying is not None:  # what the model's clusters share is left in the residuals
+        means[~varying] = 0.0
     expected = means @ shares.T
     filled = values if missing is None else np.where(missing, expected, values)
     # A row whose cluster is in doubt also lies off its cluster's mean by that doubt.
