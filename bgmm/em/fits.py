@@ -21,6 +21,7 @@ class Status(enum.IntEnum):
     CHANCE_COLUMNS = 9
     NO_GAP = 10
     REPEATED_ROWS = 11
+    NO_AXIS_ABOVE_NOISE = 12
 
 
 def is_rejected(status: Array) -> Array:

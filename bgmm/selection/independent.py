@@ -46,6 +46,13 @@ class IndependentSearch:
         k = int(self._search.best_k()[0])
         if np.isinf(self._search.score(k)[0]):
             return "every fit of the independent model collapsed"
+        (structure,), _ = self._search.leading(k, np.zeros(1, int))
+        if (
+            structure.select_columns
+            and not self._chooses_k
+            and not self._search.beats_one_cluster(k)
+        ):
+            return "no few columns tell so many clusters apart"
         return self._residuals(self._search, k).inadequacy(self._chooses_k)
 
     def finish(self) -> tuple[Search, Outcome]:

@@ -23,6 +23,7 @@ _FAULTS = {
     Status.NO_COLUMN_SELECTED: "no column told the clusters apart",
     Status.CHANCE_COLUMNS: "the selected columns did no better than chance",
     Status.NO_GAP: "two clusters had no gap between them",
+    Status.NO_AXIS_ABOVE_NOISE: "no principal axis stands out from noise",
     Status.REPEATED_ROWS: "the gain came from repeated rows alone",
 }
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bgmm.data.table import Table
+from bgmm.em.fits import Status
 from bgmm.families.factor.components import MAX_RANK, PrincipalComponents
 from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.summary import BlockSummary, Columns
@@ -60,6 +61,10 @@ class RankSearch:
     def finish(self) -> tuple[Search, Outcome]:
         """Choose the rank, and finish its fits on all rows."""
         search, views, sampled = self._search, self._views, self._sampled
+        is_alone = len(search.problem.families) == 1 and not search.problem.n_known
+        if is_alone and _is_wide_noise(self._components):
+            for k in search.candidates[1:]:
+                search.reject(k, np.arange(len(self._ranks)), Status.NO_AXIS_ABOVE_NOISE)
         require_gaps(search, views, np.arange(len(self._ranks)))
         chosen = _most_typical(search, _is_narrow(self._components))
         if self._problem.options.has_default_starts:
@@ -92,6 +97,12 @@ def _is_narrow(components: PrincipalComponents) -> bool:
     """Say whether the rows can afford a factor for every column."""
     width, n_rows = components.scaled.values.shape
     return width <= min(MAX_RANK, n_rows / _ROWS_PER_FACTOR)
+
+
+def _is_wide_noise(components: PrincipalComponents) -> bool:
+    """Say whether the leading axes are those of noise, on which a few rows can clump by chance."""
+    width, n_rows = components.scaled.values.shape
+    return width > n_rows and not components.n_signal
 
 
 def _under(problem: Problem, family: Factor) -> Problem:

@@ -107,6 +107,10 @@ class Search:
         """Return each data set's best score (S,) among the candidates."""
         return np.min([self.score(k) for k in self.candidates], axis=0)
 
+    def beats_one_cluster(self, k: int) -> bool:
+        """Say whether the first data set's leader beats one cluster, which need be no candidate."""
+        return bool(self.score(k)[0] < self._score(self._single)[0])
+
     def best_k(self) -> Array:
         """Return each data set's best candidate (S,)."""
         return np.take(self.candidates, np.argmin([self.score(k) for k in self.candidates], axis=0))
