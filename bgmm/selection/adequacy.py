@@ -14,7 +14,7 @@ from bgmm.families.factor.scaling import Scaled
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
 from bgmm.starts.points import Points, seeds_for
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import leading_axes, noise_edge
+from bgmm.support.eigen import edge_deviation, leading_axes, noise_edge
 
 MAX_COLUMNS, MAX_COLUMNS_PER_ROW = 5000, 20  # beyond these, selecting columns is slow or unsound
 _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise
@@ -25,6 +25,7 @@ _STRONG, _PLAIN = 3.0, 10.0  # in log-likelihood; the first is strong evidence o
 _GRADIENT_STEPS = 8
 _ISOLATED = 2.0  # times further from the other clusters than from one another
 _SHARP = 0.975  # the mean responsibility of a row's likeliest cluster
+_BEYOND_CHANCE = 3  # standard deviations of the leading eigenvalue
 _BIMODAL = 2.0  # standard deviations between two centres
 _CORRELATED = "the columns vary together within clusters"
 
@@ -76,7 +77,12 @@ class Residuals:
         """Say what the fit gets wrong, if anything. A K that was given may cut a continuum."""
         varying, memberships = self._varying, self._memberships
         subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
-        if any(_dependence(self._clusters, columns) > _DEPENDENT for columns in subsets):
+        limit = _DEPENDENT
+        if (
+            memberships.shape[1] == 1
+        ):  # any axis above noise may hold clusters too faint for columns
+            limit = min(limit, 1 + _BEYOND_CHANCE * edge_deviation(*self._clusters.values.shape))
+        if any(_dependence(self._clusters, columns) > limit for columns in subsets):
             return _CORRELATED
         # The comparison's Gaussian coordinates blur clusters that the families tell apart.
         is_sharp = memberships.max(axis=1).sum() > _SHARP * memberships.sum()

@@ -38,6 +38,11 @@ def noise_edge(n_rows: float, width: float) -> float:
     return (1 + np.sqrt(width / max(n_rows, 1))) ** 2
 
 
+def edge_deviation(width: int, n_rows: int) -> float:
+    """Return the Tracy-Widom scale of noise's largest variance, as a share of that edge."""
+    return (n_rows**-0.5 + width**-0.5) ** (1 / 3) / (n_rows**0.5 + width**0.5)
+
+
 def _without_rounding(squares: Array, axes: Array) -> tuple[Array, Array]:
     kept = max(1, int((squares > 1e-7 * squares[0]).sum()))
     return np.maximum(squares[:kept], 1e-300), axes[:, :kept]
