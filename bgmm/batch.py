@@ -87,19 +87,19 @@ def fit_batch(
     can_stack = (
         _is_single_run(resolved) and not factor_blocks(families, resolved) and n_rows <= SAMPLE_ROWS
     )
-    plain = _need_no_survey(blocks, families) & can_stack
+    plain = _are_plain(blocks, families) & can_stack
     with Workers(1):
         if plain.any():
-            stack = (
-                blocks if plain.all() else {name: cells[plain] for name, cells in blocks.items()}
-            )
+            stack = blocks if plain.all() else _take_sets(blocks, plain)
             _fit_together(stack, families, resolved, seeds[plain], np.flatnonzero(plain), out)
         for index in np.flatnonzero(~plain).tolist():
             seeded = dataclasses.replace(resolved, seed=int(seeds[index]))
-            _fit_alone(
-                {name: cells[index] for name, cells in blocks.items()}, families, seeded, index, out
-            )
+            _fit_alone(_take_sets(blocks, index), families, seeded, index, out)
     return out
+
+
+def _take_sets(blocks: dict[str, Array], which: Array | int) -> dict[str, Array]:
+    return {name: cells[which] for name, cells in blocks.items()}
 
 
 def _is_single_run(options: Options) -> bool:
@@ -109,16 +109,13 @@ def _is_single_run(options: Options) -> bool:
     return one_start and not (searched or options.noise or options.prior_strength)
 
 
-def _need_no_survey(blocks: dict[str, Array], families: Families) -> Array:
+def _are_plain(blocks: dict[str, Array], families: Families) -> Array:
     """Mark the data sets (R,) that have no point mass, no constant column and no empty row."""
     plain: Flags = np.True_
     filled: Flags = np.False_
     for name, block in blocks.items():
-        flat, missing, (low, high) = (
-            block.reshape(len(block), -1),
-            np.isnan(block),
-            families[name].bounds,
-        )
+        flat, missing = block.reshape(len(block), -1), np.isnan(block)
+        low, high = families[name].bounds
         plain = plain & (np.fmin.reduce(flat, axis=1) > low) & (np.fmax.reduce(flat, axis=1) < high)
         first = block[:, :8]  # nearly always enough to show that a column varies
         plain &= (np.fmax.reduce(first, axis=1) > np.fmin.reduce(first, axis=1)).all(axis=1)
@@ -146,7 +143,8 @@ def _fit_together(
     problem = Problem(table, families, summaries, table.n_rows, options, n_sets=len(seeds))
     search = search_from_given_starts(problem, problem, seeds)
     for column, k in enumerate(search.candidates):
-        if not len(sound := np.flatnonzero(np.isfinite(search.score(k)))):
+        sound = np.flatnonzero(np.isfinite(search.score(k)))
+        if not len(sound):
             continue
         evidence, at = search.evidence(k, sound), (places[sound], column)
         evidence = evidence._replace(log_likelihood=evidence.log_likelihood - jacobians[sound])
@@ -166,13 +164,12 @@ def _fit_alone(
         raise ValueError(f"data set {index} has a cell out of range: {facts.flaws}")
     sampled = Sampled.of(table, informative_columns(facts), facts.n_empty > 0)
     search, outcome = choose(sampled.problem(families, facts, options, SERIAL), sampled)
+    sound = [run for run in outcome.candidates if not run.is_rejected]
     for column, k in enumerate(options.n_components or ()):
-        if rivals := [
-            one for one in outcome.candidates if one.n_clusters == k and not one.is_rejected
-        ]:
-            best, at = min(rivals, key=lambda one: one.score), (index, column)
+        if rivals := [run for run in sound if run.n_clusters == k]:
+            best, at = min(rivals, key=lambda run: run.score), (index, column)
             for name, values in out.criteria.items():
-                values[at] = min(criteria.classic(name, one.evidence) for one in rivals)
+                values[at] = min(criteria.classic(name, run.evidence) for run in rivals)
             out.collapsed[at], out.log_likelihood[at] = False, best.evidence.log_likelihood
             if out.labels is not None and np.isfinite(search.score(k)[0]):
                 (labels,) = search.labels(k, np.zeros(1, int))

@@ -17,7 +17,7 @@ class Chunk(NamedTuple):
         Of any real dtype, with NaN for a missing cell.
     weights : ndarray of shape (n,) or (weightings, n), optional
     known : ndarray of shape (n,), optional
-        Known clusters; `UNKNOWN` where unknown.
+        Each row's known cluster, or -1.
     offset : int
         The position of the first row in the whole table.
     kept : dict of ndarray, optional

@@ -32,7 +32,7 @@ def is_rejected(status: Array) -> Array:
 class Fits(NamedTuple):
     """What may differ between the fits of one batch; fields are (B,) unless noted."""
 
-    sample: Array  # which data set, or which weighting of the rows
+    sample: Array  # the position of the fit's data set, or of its weighting of the rows
     min_size: Array  # a cluster with fewer expected rows has collapsed
     tied: Array  # (B, blocks): whether the clusters share their spread
     select_columns: Array
@@ -54,5 +54,5 @@ class Step(NamedTuple):
     entropy: Array
     objective: Array  # what EM ascends: the log-likelihood with the prior and selection's penalty
     n_shared: Array  # parameters that column selection saved
-    choice: Array  # minus the log prior of the choice of columns
+    choice: Array  # the penalty for selecting columns: minus the log prior of that choice
     rejection: Array  # a `Status`, or 0 for a sound fit

@@ -16,6 +16,8 @@ class Layout:
         Stored columns so far.
     n_statistics : int
         Statistics so far. Each is the product of a pair of stored columns.
+    n_unpaired : int
+        Further statistics, which their terms sum by themselves.
     counter : int
         The statistic that counts rows, for the terms that are built next.
     """

@@ -46,9 +46,11 @@ def in_strips(
         for columns in columns_of(slice(strip * LANES, (strip + step) * LANES)):
             length, width = columns.shape[-2:]
             columns, whole = columns.reshape(-1, length, width), length // LANES
-            own = slab[..., first : first + width]
-            own[:, :whole] = columns[:, : whole * LANES].reshape(len(columns), whole, LANES, width)
-            own[:, whole:, : length % LANES] = columns[:, None, whole * LANES :]
+            target = slab[..., first : first + width]
+            target[:, :whole] = columns[:, : whole * LANES].reshape(
+                len(columns), whole, LANES, width
+            )
+            target[:, whole:, : length % LANES] = columns[:, None, whole * LANES :]
             first += width
     return values
 

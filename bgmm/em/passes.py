@@ -25,10 +25,8 @@ class Sums(NamedTuple):
 
 def expect(packed: Packed, product: Product, coefficients: Coefficients, samples: Array) -> Sums:
     """Do the E-step and sum the statistics."""
-    stats, inferences = (
-        np.zeros(coefficients.table.shape),
-        _infer(packed, product, coefficients, samples),
-    )
+    stats = np.zeros(coefficients.table.shape)
+    inferences = _infer(packed, product, coefficients, samples)
     if not inferences:
         return Sums(_sweep(packed, product, coefficients.table, samples, stats=stats), stats)
     shares, offsets = _new_posterior(packed, coefficients), _offsets(inferences)
@@ -50,8 +48,8 @@ def sum_by_label(
     packed: Packed, product: Product, labels: Array, n_clusters: int, samples: Array
 ) -> Sums:
     """Sum the statistics by given labels (B, all rows); a negative label leaves its row out."""
-    own = labels[:, packed.offset : packed.offset + packed.n_rows]
-    packed = packed._replace(known=pad(np.where(own < 0, ABSENT, own), ABSENT))
+    given = labels[:, packed.offset : packed.offset + packed.n_rows]
+    packed = packed._replace(known=pad(np.where(given < 0, ABSENT, given), ABSENT))
     flat = np.zeros((len(labels), n_clusters, product.n_statistics))
     guesses = (term.first_guess(samples, n_clusters) for term in product.latent_terms.values())
     return expect(packed, product, Coefficients(flat, tuple(guesses)), samples)
@@ -77,7 +75,7 @@ def drift(
     packed: Packed, product: Product, old: Coefficients, new: Coefficients, samples: Array
 ) -> Array:
     """Return the largest change (B,) in any responsibility between two sets of models."""
-    before, after = (posterior(packed, product, own, samples)[..., :-1] for own in (old, new))
+    before, after = (posterior(packed, product, models, samples)[..., :-1] for models in (old, new))
     return np.abs(after - before).max(axis=(1, 2), initial=0.0)
 
 

@@ -37,7 +37,7 @@ class Product:
     layout : Layout
         The one in which the terms were built.
     background : sequence, optional
-        Each term's parameters (1, 1, ...) for the noise component. With it, tables of stats and
+        Each term's parameters (1, 1, ...) for the noise component. With it, the statistics and the
         coefficients have one more cluster, the last, which the fits without noise leave empty.
     """
 
@@ -58,7 +58,7 @@ class Product:
         }
 
     def estimate(self, stats: Array, fits: Fits, n: float) -> Estimate:
-        """Do the M-step on stats (B, clusters, statistics) of n rows."""
+        """Do the M-step on `stats` (B, clusters, statistics) of n rows."""
         n_clusters = stats.shape[1] - self.n_spare
         table = np.zeros(stats.shape)
         updates = [term.update(stats, fits, n_clusters, n, table) for term in self.terms]
@@ -77,8 +77,8 @@ class Product:
 
     def _table(self, parameters: Sequence[Any], n_fits: int, n_clusters: int) -> Array:
         table = np.zeros((n_fits, n_clusters, self.n_statistics))
-        for term, own in zip(self.terms, parameters, strict=True):
-            term.write(own, table)
+        for term, of_term in zip(self.terms, parameters, strict=True):
+            term.write(of_term, table)
         return table
 
     def _weights(self, sizes: Array, fits: Fits, n_clusters: int) -> Array:

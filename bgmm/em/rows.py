@@ -1,4 +1,4 @@
-"""Who performs a pass. The loop sees only this class, whether rows are in memory or not."""
+"""Passes over all chunks. The loop sees only this class, whether rows are in memory or not."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -72,7 +72,7 @@ class Rows:
         return functools.reduce(combine, workers.map(run_stripe, self._stripes))
 
     def step(self, previous: Array, fits: Fits) -> Step:
-        """Do an M-step from stats (B, clusters, statistics) and a pass with its parameters."""
+        """Do an M-step from the `previous` statistics (B, clusters, statistics), then an E-step."""
         work = previous.size * (self.n_rows + _M_STEP_ROWS)
         n_parts = min(self.workers.count, len(previous))
         if work < _WORTH_A_SPLIT or n_parts == 1 or len(self._stripes) >= 2 * self.workers.count:
@@ -100,12 +100,12 @@ class Rows:
         return self.reduce(passes.unlabelled_likelihood, np.add, coefficients, samples)
 
     def sum_by_label(self, labels: Array, n_clusters: int, samples: Array) -> Array:
-        """Return the stats of partitions (B, rows). Label K is the noise; a negative one none."""
+        """Sum the statistics by labels (B, rows). K is the noise; a negative label, no cluster."""
         n_clusters += self.product.n_spare
         return self.reduce(passes.sum_by_label, _add, labels, n_clusters, samples).stats
 
     def classify(self, previous: Array, fits: Fits) -> Array:
-        """Return the labels (B, rows) under the parameters that some stats give."""
+        """Return the labels (B, rows) under the parameters that some statistics give."""
         return self.reduce(passes.classify, _join, self._coefficients(previous, fits), fits.sample)
 
     def responsibilities(self, previous: Array, fits: Fits) -> Array:

@@ -19,18 +19,18 @@ def extrapolate(
     `max_step` (B,), the longest step allowed, which grows with success and shrinks with failure.
     """
     first = step.previous - anchor
-    bend = step.stats - step.previous - first
-    squares = np.einsum("bks,bks->b", first, first), np.einsum("bks,bks->b", bend, bend)
+    curvature = step.stats - step.previous - first
+    squares = np.einsum("bks,bks->b", first, first), np.einsum("bks,bks->b", curvature, curvature)
     length = np.clip(np.sqrt(squares[0] / (squares[1] + 1e-300)), 1.0, max_step)
     stride = length[:, None, None]
-    target = anchor + stride * (2 * first + stride * bend)
-    del first, bend  # for a wide table they are large, and the step below is a fit's peak
+    target = anchor + stride * (2 * first + stride * curvature)
+    del first, curvature  # for a wide table they are large, and the step below is a fit's peak
     lowest = 0.1 * step.stats[:, :, 0]
     if rows.product.n_spare:  # of the noise only the size matters, and it often tends to 0
         target[:, -1, 0] = np.maximum(target[:, -1, 0], lowest[:, -1])
     overshot = (target[:, :, 0] < lowest).any(axis=1)
     target[overshot] = step.stats[overshot]
-    with np.errstate(all="ignore"):  # the target need not be the stats of any data
+    with np.errstate(all="ignore"):  # the target need not be the statistics of any data
         trial = rows.step(target, fits)
     failed = (trial.rejection > 0) | (trial.objective < step.objective)
     if failed.any():

@@ -47,7 +47,7 @@ def settled(recent: Array, rules: StoppingRules, n: float, plain: bool) -> Array
     remaining = _SLOWEST * gain
     if plain:
         slowing = np.maximum(np.abs(recent[1] - recent[2]) - gain, gain / _SLOWEST + 1e-300)
-        # Just after a jump the fast modes hide the slow one, so the jump's own gain counts too.
+        # Just after a SQUAREM step the fast modes hide the slow one, so its gain counts too.
         lately = recent[0] - recent[3] if rules.accelerate else gain
         remaining = np.fmin(remaining, np.maximum(gain * gain / slowing, lately))
     return remaining < rules.tol * n

@@ -49,7 +49,7 @@ class Term(ABC):
 
     @abstractmethod
     def update(self, stats: Array, fits: Fits, n_clusters: int, n: float, out: Array) -> Update:
-        """Estimate from stats (B, clusters, statistics), and add the coefficients to `out`."""
+        """Estimate from `stats` (B, clusters, statistics), and add the coefficients to `out`."""
 
     @abstractmethod
     def write(self, parameters: Any, out: Array) -> None:
@@ -89,13 +89,13 @@ class LatentTerm(Term):
         return True
 
     def first_guess(self, samples: Array, n_clusters: int) -> Any:
-        """Return parameters by which to impute the stats of a start, or None to leave zeros."""
+        """Return parameters by which to impute a start's statistics, or None to leave zeros."""
         return None
 
     def with_noise(self, parameters: Any, noise: Any) -> Any:
         """Give every fit's parameters one more cluster, the only one of `noise`."""
         return map_fields(
-            lambda own, extra: np.concatenate([own, extra.repeat(len(own), axis=0)], axis=1),
+            lambda field, extra: np.concatenate([field, extra.repeat(len(field), axis=0)], axis=1),
             parameters,
             noise,
         )
@@ -108,4 +108,4 @@ class LatentTerm(Term):
     def impute(
         self, values: Array, samples: Array, hidden: Any, shares: Array, stats: Array
     ) -> None:
-        """Correct the stats by the hidden values' moments, weighted by `shares`."""
+        """Correct `stats` by the hidden values' moments, weighted by `shares`."""

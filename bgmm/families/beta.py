@@ -133,10 +133,8 @@ class Beta(ContinuousFamily):
 
     def terms_for(self, parameters: Any, view: View, cells: Array, layout: Layout) -> list[Term]:
         """Build the same terms without a prior."""
-        columns, atoms = (
-            BetaColumns(SpreadPrior.none(cells.shape[1])),
-            Atoms.needed_by(parameters, cells),
-        )
+        columns = BetaColumns(SpreadPrior.none(cells.shape[1]))
+        atoms = Atoms.needed_by(parameters, cells)
         return inflated(lambda inside: BetaTerm(columns, inside, layout), atoms, view, layout)
 
     def background(self, block: BlockSummary) -> BetaParameters:

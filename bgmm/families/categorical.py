@@ -47,14 +47,11 @@ class Categorical(BlockFamily):
         # Column by column, since pandas would take one column's True for another's 1.
         columns = [pd.factorize(column) for column in cells.reshape(len(cells), -1).T]
         family = self if len(self.levels) else Categorical(_levels_among(columns))
-        positions, numbers = (
-            {_as_text(level): at for at, level in enumerate(family.levels)},
-            np.empty(cells.shape),
-        )
+        positions = {_as_text(level): at for at, level in enumerate(family.levels)}
+        numbers = np.empty(cells.shape)
         for column, (codes, found) in zip(numbers.reshape(len(cells), -1).T, columns, strict=True):
-            column[:] = np.array(
-                [*(positions.get(_as_text(value), -1) for value in found), np.nan]
-            )[codes]
+            places = [positions.get(_as_text(value), -1) for value in found]
+            column[:] = np.array([*places, np.nan])[codes]  # pandas codes a missing cell as -1
         if isinstance(table, pd.Series):
             return family, pd.Series(numbers, table.index, name=table.name)
         is_frame = isinstance(table, pd.DataFrame)

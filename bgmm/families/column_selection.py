@@ -27,9 +27,8 @@ class Density(NamedTuple):
         parameters = family.estimate(moments)
         log_prior = family.log_prior(parameters)
         if log_prior is not None:  # a tied parameter's prior counts once
-            log_prior = (
-                log_prior.sum(axis=1) / np.where(moments.tied, log_prior.shape[1], 1)[:, None]
-            )
+            repeats = np.where(moments.tied, log_prior.shape[1], 1)
+            log_prior = log_prior.sum(axis=1) / repeats[:, None]
         return cls(parameters, *family.natural(parameters), log_prior)
 
     def total_log_prior(self) -> Array | float:
@@ -39,15 +38,15 @@ class Density(NamedTuple):
     def gain_over(self, other: "Density", moments: Moments) -> Array:
         """Return what each column (B, p) gains in expected log-likelihood plus log prior."""
         gains = np.einsum("bkp,bkp->bp", moments.counts, other.normaliser - self.normaliser)
-        for mean, own, others in zip(moments.means, self.eta, other.eta, strict=True):
-            gains += np.einsum("bkp,bkp,bkp->bp", moments.counts, mean, own - others)
+        for mean, eta, other_eta in zip(moments.means, self.eta, other.eta, strict=True):
+            gains += np.einsum("bkp,bkp,bkp->bp", moments.counts, mean, eta - other_eta)
         if self.log_prior is not None and other.log_prior is not None:
             gains += self.log_prior - other.log_prior
         return gains
 
 
 def select_columns(
-    family: ExponentialFamily, moments: Moments, own: Density, fits: Fits, n: float
+    family: ExponentialFamily, moments: Moments, separate: Density, fits: Fits, n: float
 ) -> tuple[Density, Update]:
     """Keep per-cluster parameters only in the columns whose gain exceeds their BIC penalty.
 
@@ -57,29 +56,27 @@ def select_columns(
     n_clusters, wanted = moments.counts.shape[1], fits.select_columns
     most = needed = family.n_parameters(n_clusters, moments.tied)
     if n_clusters > 2 and fits.two_levels.any():
-        own = _blend(fits.two_levels[:, None], _in_two_levels(family, moments, own), own)
+        separate = _blend(
+            fits.two_levels[:, None], _in_two_levels(family, moments, separate), separate
+        )
         needed = np.where(fits.two_levels[:, None], family.n_parameters(2, moments.tied), most)
     shared = Density.fitted(family, _pool(moments))
     extra = needed - family.n_parameters(1, moments.tied)
-    kurtosis_charge = (
-        family.kurtosis_charge
-        * (wanted & ~moments.tied)[:, None]
-        * extra
-        / np.maximum(family.n_free, 1)
-    )
-    gains = own.gain_over(shared, moments) - 0.5 * np.log(n) * (extra + kurtosis_charge)
+    is_untied = (wanted & ~moments.tied)[:, None]
+    kurtosis_charge = family.kurtosis_charge * is_untied * extra / np.maximum(family.n_free, 1)
+    gains = separate.gain_over(shared, moments) - 0.5 * np.log(n) * (extra + kurtosis_charge)
     chosen = np.empty(gains.shape, bool)
     cost = choose_columns(gains, np.sort(gains), _log_choices(gains.shape[1]), wanted, chosen)
-    density = _blend(chosen, own, shared)
+    density = _blend(chosen, separate, shared)
     n_shared = (most - needed + extra * ~chosen).sum(axis=1)
     saved = n_shared - (kurtosis_charge * chosen).sum(axis=1)
     log_prior = density.total_log_prior() + 0.5 * np.log(n) * saved - cost
     return density, Update(density.parameters, log_prior, n_shared, cost, chosen.any(axis=1))
 
 
-def _in_two_levels(family: ExponentialFamily, moments: Moments, own: Density) -> Density:
+def _in_two_levels(family: ExponentialFamily, moments: Moments, separate: Density) -> Density:
     """Rank the clusters in each column, and fit those above and below the best cut as two."""
-    ranks = own.eta[0].argsort(axis=1).argsort(axis=1)
+    ranks = separate.eta[0].argsort(axis=1).argsort(axis=1)
     best = _cut(family, moments, ranks >= 1)
     for cut in range(2, ranks.shape[1]):
         rival = _cut(family, moments, ranks >= cut)
@@ -115,12 +112,13 @@ def _log_choices(width: int) -> Array:
     return np.concatenate([[0.0], np.log(counts[::-1] / counts).cumsum()])
 
 
-def _blend(chosen: Array, own: Density, shared: Density) -> Density:
+def _blend(chosen: Array, first: Density, second: Density) -> Density:
+    """Take the first density in the chosen columns (B, p), and the second in the others."""
     pick: Any = functools.partial(np.where, chosen[:, None])
-    priors: Any = own.log_prior, shared.log_prior
+    priors: Any = first.log_prior, second.log_prior
     return Density(
-        map_fields(pick, own.parameters, shared.parameters),
-        list(map(pick, own.eta, shared.eta)),
-        pick(own.normaliser, shared.normaliser),
-        None if own.log_prior is None else np.where(chosen, priors[0], priors[1]),
+        map_fields(pick, first.parameters, second.parameters),
+        list(map(pick, first.eta, second.eta)),
+        pick(first.normaliser, second.normaliser),
+        None if first.log_prior is None else np.where(chosen, priors[0], priors[1]),
     )

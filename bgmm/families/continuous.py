@@ -1,6 +1,7 @@
 """What a continuous family adds to the protocol, so that its block can join the factor model."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +31,11 @@ class ClusterMoments(NamedTuple):
 
     def merge(self, other: "ClusterMoments") -> "ClusterMoments":
         """Return the moments of both sets of rows."""
-        counts, gap = self.counts + other.counts, other.means - self.means
+        counts, difference = self.counts + other.counts, other.means - self.means
         share = other.counts / np.maximum(counts, _NOTHING)
-        squares = self.squares + other.squares + gap**2 * self.counts * share
+        squares = self.squares + other.squares + difference**2 * self.counts * share
         return ClusterMoments(
-            counts, self.means + share * gap, squares, self.at_ends + other.at_ends
+            counts, self.means + share * difference, squares, self.at_ends + other.at_ends
         )
 
     def means_and_variances(self) -> tuple[Array, Array]:
@@ -96,3 +97,10 @@ class ContinuousFamily(BlockFamily):
         shifts = memberships.T @ centred / np.maximum(counts, _NOTHING)
         squares = memberships.T @ np.square(centred, out=centred) - counts * shifts**2
         return ClusterMoments(counts, centre + shifts, np.maximum(squares, 0.0), at_ends)
+
+
+def continuous_among(families: Mapping[str, BlockFamily]) -> dict[str, ContinuousFamily]:
+    """Return the continuous ones of some blocks' families."""
+    return {
+        name: family for name, family in families.items() if isinstance(family, ContinuousFamily)
+    }

@@ -45,7 +45,8 @@ class ExponentialFamily(ABC):
     can_tie : bool
         Whether the clusters can share one of their parameters, their spread.
     kurtosis_charge : float or ndarray of shape (p,)
-        What leaving that parameter untied gains by chance alone, in parameters beyond its own one.
+        The further parameters that an untied spread counts as, since heavy tails let it gain
+        more by chance.
     """
 
     n_free: int | Array = 1

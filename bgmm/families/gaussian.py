@@ -25,7 +25,7 @@ from bgmm.support.arguments import one_of
 from bgmm.support.arrays import Array
 from bgmm.support.standardising import moments
 
-_REACH = 10  # local deviations: a cell further out sways a correlation or a loading no more
+_CLIP = 10  # local deviations: a cell further out sways a correlation or a loading no more
 _RIDGE = 1e-3  # keeps that correlation from being singular
 _MATRICES_IN_A_FIT = 16  # arrays of clusters x columns x columns that one run holds at its peak
 _MULTIVARIATE, _SHIFTED = ("tied", "full"), ("shifted_tied_diag", "shifted_diag")
@@ -209,8 +209,8 @@ def _columns(block: BlockSummary) -> NormalColumns:
 def _correlation(block: BlockSummary) -> Array:
     """Return the columns' correlation, or a prior would be far from weak along their thin axes."""
     columns = block.once(_columns)
-    reach = _REACH * np.sqrt(columns.prior.variance) / PRIOR_WIDTH
-    cells = np.nan_to_num(columns.statistics(block.cells)[0]).clip(-reach, reach)
+    limit = _CLIP * np.sqrt(columns.prior.variance) / PRIOR_WIDTH
+    cells = np.nan_to_num(columns.statistics(block.cells)[0]).clip(-limit, limit)
     cells -= cells.mean(axis=0)
     cells /= np.linalg.norm(cells, axis=0) + 1e-300
     correlation = (1 - _RIDGE) * cells.T @ cells
@@ -222,9 +222,9 @@ def _loadings(block: BlockSummary) -> Loadings:
     found, columns = block.once(survey), block.once(_columns)
     if block.sample is None or block.grouper is None:
         return Loadings(columns.scale, np.ones(block.width), 0)
-    reach = _REACH * np.where(found.spread.local > 0, found.spread.local, columns.scale)
+    limits = _CLIP * np.where(found.spread.local > 0, found.spread.local, columns.scale)
     place = block.sample, block.name
-    return ShiftSurvey(*place, columns.centre, reach, found.spikes, block.grouper).loadings()
+    return ShiftSurvey(*place, columns.centre, limits, found.spikes, block.grouper).loadings()
 
 
 def _term_for(parameters: GaussianParameters, view: View, layout: Layout) -> Term:

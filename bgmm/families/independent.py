@@ -27,7 +27,7 @@ class IndependentTerm(Term):
 
     def __init__(self, family: ExponentialFamily, view: View, layout: Layout) -> None:
         self.family, self.view = family, view
-        width, self._has_missing = len(view.has_missing), np.flatnonzero(view.has_missing)
+        width, self._incomplete = len(view.has_missing), np.flatnonzero(view.has_missing)
         stored = layout.store(width * len(family.statistics(np.full((1, width), np.nan))))
         places = [layout.multiply(ONES, stored)]
         if family.squared:
@@ -35,18 +35,17 @@ class IndependentTerm(Term):
         self._places = np.concatenate(places).astype(np.uint64).reshape(-1, width)
         self._first = int(self._places[0, 0])
         self._counters = np.full(width, layout.counter, np.uint64)
-        self._counters[self._has_missing] = layout.multiply(
-            ONES, layout.store(len(self._has_missing))
-        )
+        masks = layout.store(len(self._incomplete))
+        self._counters[self._incomplete] = layout.multiply(ONES, masks)
 
     def encode(self, chunk: Chunk) -> list[Array]:
         """Return the statistics, then the masks."""
         cells = self._cells(chunk)
         statistics = list(self.family.statistics(cells))
-        if not len(self._has_missing):
+        if not len(self._incomplete):
             return statistics
         seen = ~np.isnan(cells)
-        return [*(np.where(seen, t, 0.0) for t in statistics), seen[..., self._has_missing]]
+        return [*(np.where(seen, t, 0.0) for t in statistics), seen[..., self._incomplete]]
 
     def update(self, stats: Array, fits: Fits, n_clusters: int, n: float, out: Array) -> Update:
         """Have the family estimate every column, then share those that gain too little."""

@@ -25,19 +25,19 @@ class Loadings(NamedTuple):
 
 
 class _Slab(NamedTuple):
-    scores: Array  # (n, columns): standardised within groups, and 0 in the gaps
+    scores: Array  # (n, columns): standardised within groups, and 0 where missing
     seen: Array
     deviations: Array  # (columns,), in the data's units
 
 
 @dataclass(eq=False)
 class ShiftSurvey:
-    """A block of a sample. Cells are pulled in to `reach` (p,) from `centre`."""
+    """A block of a sample. Cells are clipped to within `limits` (p,) of `centre`."""
 
     sample: Chunk
     name: str
     centre: Array
-    reach: Array
+    limits: Array
     spikes: Array
     grouper: Grouper
 
@@ -50,7 +50,7 @@ class ShiftSurvey:
 
     def _regress(self, groups: Array) -> tuple[Array, Array, int]:
         """Return the steps and deviations (p,) within groups (n,), and the parameters used."""
-        means, parts = self._row_means(groups)[0], []
+        means, parts = self._row_means(groups), []
         for scores, seen, deviations in self._slabs(groups):
             leverage = means**2 @ seen + 1e-12
             slopes = means @ scores / leverage
@@ -61,21 +61,23 @@ class ShiftSurvey:
         steps = np.maximum(1 + trust * (slopes - 1), _WEAKEST) * deviations
         return steps, deviations, round(trust.sum() * (1 - 1 / len(slopes)))
 
-    def _row_means(self, groups: Array) -> tuple[Array, Array]:
+    def _row_means(self, groups: Array) -> Array:
         sums, counts = np.zeros((2, self.sample.n_rows))
         for scores, seen, _ in self._slabs(groups):
             sums, counts = sums + scores.sum(axis=1), counts + seen.sum(axis=1)
-        return sums / np.maximum(counts, 1), counts
+        return sums / np.maximum(counts, 1)
 
     def _slabs(self, groups: Array) -> Iterator[_Slab]:
         members = (groups == np.arange(groups.max() + 1)[:, None]).astype(float)
         for run, cells in self.sample.column_slabs(self.name, _SLAB_CELLS):
             seen = ~np.isnan(cells) & ~(cells == self.spikes[:, None, run]).any(axis=0)
-            scores = np.where(seen, ((cells - self.centre[run]) / self.reach[run]).clip(-1, 1), 0.0)
+            scores = np.where(
+                seen, ((cells - self.centre[run]) / self.limits[run]).clip(-1, 1), 0.0
+            )
             scores -= seen * (members @ scores / np.maximum(members @ seen, 1))[groups]
             squares = np.einsum("np,np->p", scores, scores) / np.maximum(seen.sum(axis=0), 1)
             deviations = np.sqrt(np.where(squares > 1e-20, squares, 1.0))
-            yield _Slab(scores / deviations, seen, deviations * self.reach[run])
+            yield _Slab(scores / deviations, seen, deviations * self.limits[run])
 
 
 def _trust(slopes: Array, noise: Array) -> Array:

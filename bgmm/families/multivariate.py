@@ -53,7 +53,7 @@ class MultivariateTerm(LatentTerm):
         self._prior = correlation * np.outer(deviations, deviations)
         self._prior_peak = np.linalg.slogdet(self._prior)[1] + len(deviations)
         stored = layout.store(len(view.has_missing))
-        self._first, self._has_missing = int(stored[0]), np.flatnonzero(view.has_missing)
+        self._first, self._incomplete = int(stored[0]), np.flatnonzero(view.has_missing)
         self._left, self._right = np.triu_indices(len(stored))
         self._linear = _as_slice(layout.multiply(ONES, stored))
         self._products = _as_slice(layout.multiply(stored[self._left], stored[self._right]))
@@ -62,7 +62,7 @@ class MultivariateTerm(LatentTerm):
         self._square[self._left, self._right] = np.arange(self._products.start, self._products.stop)
         self._square = np.maximum(self._square, self._square.T)
         self._masks = np.full(len(stored), ONES)
-        self._masks[self._has_missing] = layout.store(len(self._has_missing))
+        self._masks[self._incomplete] = layout.store(len(self._incomplete))
         self._counter = layout.counter
         self._log_volume = np.log(2 * np.pi * marginals.scale**2).sum()
         if self.has_hidden:
@@ -71,7 +71,7 @@ class MultivariateTerm(LatentTerm):
     @property
     def has_hidden(self) -> bool:
         """Whether any cell is missing."""
-        return len(self._has_missing) > 0
+        return len(self._incomplete) > 0
 
     def encode(self, chunk: Chunk) -> list[Array]:
         """Return the standardised cells, their masks, and whether a row has the block at all."""
@@ -82,7 +82,7 @@ class MultivariateTerm(LatentTerm):
         seen = ~np.isnan(cells)
         return [
             np.where(seen, standard, 0.0),
-            seen[..., self._has_missing],
+            seen[..., self._incomplete],
             seen.max(-1, keepdims=True),
         ]
 
@@ -93,27 +93,27 @@ class MultivariateTerm(LatentTerm):
         counts = np.maximum(stats[..., self._counter, None], 1e-10)
         means = stats[..., self._linear] / counts
         scatter = stats[..., self._square] - (counts * means)[..., None] * means[..., None, :]
-        scatter, sizes, matrices = _distinct(
-            scatter, counts[..., None], fits.tied[:, self.view.position]
-        )
+        tied = fits.tied[:, self.view.position]
+        scatter, sizes, matrices = _distinct(scatter, counts[..., None], tied)
         covariances = _floored((scatter + strength * self._prior) / (sizes + strength), floor)
         parameters = Multinormals.of(means, matrices, covariances)
         self.write(parameters, out)
-        misfit = (
-            np.einsum("mij,ij->m", parameters.precisions, self._prior) + parameters.log_determinants
-        )
+        traces = np.einsum("mij,ij->m", parameters.precisions, self._prior)
+        misfit = traces + parameters.log_determinants
         log_priors = 0.5 * strength * (self._prior_peak - misfit)
-        repeats = np.where(fits.tied[:, self.view.position], n_clusters, 1)
+        repeats = np.where(tied, n_clusters, 1)
         return Update(parameters, log_priors[matrices].sum(axis=1) / repeats)
 
     def write(self, parameters: Multinormals, out: Array) -> None:
         """Expand the quadratic form into a coefficient for each statistic."""
         means, matrices, _, precisions, log_determinants, linear = parameters
-        own = out[:, : means.shape[1]]
-        own[..., self._linear] = linear
-        own[..., self._products] = (precisions[:, self._left, self._right] * self._halves)[matrices]
+        clusters = out[:, : means.shape[1]]
+        clusters[..., self._linear] = linear
+        clusters[..., self._products] = (precisions[:, self._left, self._right] * self._halves)[
+            matrices
+        ]
         volumes = self._log_volume + log_determinants[matrices]
-        own[..., self._counter] -= 0.5 * ((linear * means).sum(axis=-1) + volumes)
+        clusters[..., self._counter] -= 0.5 * ((linear * means).sum(axis=-1) + volumes)
 
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count the means and the distinct entries of the covariances."""
@@ -137,10 +137,10 @@ class MultivariateTerm(LatentTerm):
         """Give every fit one more cluster, and all of them together one more matrix."""
         noise = noise._replace(matrices=noise.matrices + len(parameters.covariances))
         fields = []
-        for name, own, extra in zip(parameters._fields, parameters, noise, strict=True):
+        for name, field, extra in zip(parameters._fields, parameters, noise, strict=True):
             by_cluster = name in ("means", "matrices", "linear")
-            extra = extra.repeat(len(own), axis=0) if by_cluster else extra
-            fields.append(np.concatenate([own, extra], axis=int(by_cluster)))
+            extra = extra.repeat(len(field), axis=0) if by_cluster else extra
+            fields.append(np.concatenate([field, extra], axis=int(by_cluster)))
         return Multinormals(*fields)
 
     def infer(self, values: Array, samples: Array, parameters: Multinormals) -> Inference:
@@ -153,7 +153,7 @@ class MultivariateTerm(LatentTerm):
     def impute(
         self, values: Array, samples: Array, hidden: Multinormals, shares: Array, stats: Array
     ) -> None:
-        """Add the missing cells' conditional moments, weighted by `shares`, to the stats."""
+        """Add the missing cells' conditional moments, weighted by `shares`, to `stats`."""
         n_fits, n_clusters, width = hidden.means.shape
         sums = np.zeros((n_fits, n_clusters, width + 1, width))
         self._condition(values, samples, hidden, shares, sums)
@@ -180,8 +180,8 @@ def _as_slice(places: Array) -> slice:
 def _distinct(scatter: Array, counts: Array, tied: Array) -> tuple[Array, Array, Array]:
     """Pool the tied fits' clusters. Return M scatters and counts, and each cluster's (B, K)."""
     scatters, sizes = (
-        np.concatenate([own[tied].sum(axis=1), own[~tied].reshape(-1, *own.shape[2:])])
-        for own in (scatter, counts)
+        np.concatenate([sums[tied].sum(axis=1), sums[~tied].reshape(-1, *sums.shape[2:])])
+        for sums in (scatter, counts)
     )
     copies, n_tied = np.empty(scatter.shape[:2], np.intp), tied.sum()
     copies[tied] = np.arange(n_tied)[:, None]

@@ -33,7 +33,8 @@ class BlockFamily(ABC):
     is_continuous : bool
         Whether this is a `ContinuousFamily`, whose block can join the factor model.
     has_coordinates : bool
-        Whether `unbounded` gives coordinates that need no scaling, not one for each column.
+        Whether `unbounded` gives finished coordinates. If not, it gives one for each column, which
+        the starts then standardise.
     """
 
     kind = "custom"
@@ -91,7 +92,7 @@ class BlockFamily(ABC):
         return False
 
     def fitted(self, structure: Structure) -> Self:
-        """Return the family with what a search has chosen for it."""
+        """Return the family with the structure that a search has chosen."""
         return self
 
     def in_words(self, structure: Structure) -> str | None:

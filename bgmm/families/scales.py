@@ -1,4 +1,8 @@
-"""The scale on which a block's cells are moved, by a covariate or from one cohort to another."""
+"""The scale on which a block's cells are moved, by a covariate or from one cohort to another.
+
+These are the exact log and logit, so a cell at 0 or 1 stays there. The factor model's links, in
+`log_link` and `logit_link`, must instead give every cell a finite value.
+"""
 
 from typing import NamedTuple
 
@@ -36,7 +40,8 @@ class Scale(NamedTuple):
             return cls(np.full(width, _LOGIT), np.full(width, np.nan))
         links, lowest = np.full(width, _IDENTITY), np.fmin.reduce(cells, axis=0).astype(float)
         probe = _ordered(cells[:, :: -(-width // _PROBED)])
-        if family.is_rescaled(family.fit_link(probe, kind := family.choose_link(probe))):
+        kind = family.choose_link(probe)
+        if family.is_rescaled(family.fit_link(probe, kind)):
             links[family.fit_link(_ordered(cells), kind).any(axis=0)] = _LOG
         is_tied = (cells == lowest).sum(axis=0) >= max(_FLOOR_ROWS, _FLOOR_SHARE * len(cells))
         return cls(links, np.where(is_tied, lowest, np.nan))

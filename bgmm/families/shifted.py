@@ -41,7 +41,7 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
         stored = np.r_[ONES, masks_from : layout.n_stored, first:masks_from]
         self._pairs = np.column_stack(np.broadcast_arrays(ONES, stored)).astype(np.uint32)
         self._mask_of = np.zeros(len(widened.has_missing), np.uint32)
-        self._mask_of[self._has_missing] = 1 + np.arange(len(self._has_missing))
+        self._mask_of[self._incomplete] = 1 + np.arange(len(self._incomplete))
 
     def to_data_units(self, estimate: Normals, so_far: Any) -> GaussianParameters:
         """Add the shift's Gaussian to that of each column."""
@@ -53,10 +53,8 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
 
     def from_data_units(self, parameters: GaussianParameters) -> Normals:
         """Take the shift off the columns, and make it the last one; 0 if there is none."""
-        cells, scale = (
-            self._marginals.from_data_units(parameters.unshifted()),
-            self._marginals.scale,
-        )
+        cells = self._marginals.from_data_units(parameters.unshifted())
+        scale = self._marginals.scale
         means, variances = np.zeros((2, len(parameters.means))) + np.array([[0.0], [_NO_SHIFT]])
         if parameters.shift_means is not None and parameters.shift_variances is not None:
             means = (parameters.shift_means / scale).mean(axis=1)
@@ -89,7 +87,7 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
     def impute(
         self, values: Array, samples: Array, hidden: Array, shares: Array, stats: Array
     ) -> None:
-        """Take the expected shifts off the stats of the cells and of their squares."""
+        """Take the expected shifts off the sums of the cells and of their squares."""
         columns, scratch = (self._pairs, self._mask_of), new_scratch(stats.shape[1])
         impute_shifts(values, *columns, samples, hidden, shares, scratch, self._first, stats)
 
@@ -97,9 +95,7 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
 def _with_shift_column(marginals: NormalColumns) -> NormalColumns:
     """Add the shift's column. Its prior and floor are those of a mean of the other columns."""
     strength, *by_column = marginals.prior
-    variance, floor = (np.append(own, np.median(own) / len(own)) for own in by_column)
+    variance, floor = (np.append(values, np.median(values) / len(values)) for values in by_column)
     centre, scale = np.append(marginals.centre, 0.0), np.append(marginals.scale, 1.0)
-    kurtosis_charge = np.append(
-        np.broadcast_to(marginals.kurtosis_charge, marginals.scale.shape), 0.0
-    )
-    return NormalColumns(centre, scale, SpreadPrior(strength, variance, floor), kurtosis_charge)
+    charges = np.append(np.broadcast_to(marginals.kurtosis_charge, marginals.scale.shape), 0.0)
+    return NormalColumns(centre, scale, SpreadPrior(strength, variance, floor), charges)

@@ -12,8 +12,13 @@ COVARIANCES = (
     "tied",
     "full",
 )
-# Each covariance that the clusters share, and its like that they do not
+# Each covariance that the clusters share, and its counterpart that they do not
 UNTIED = {"tied_diag": "diag", "shifted_tied_diag": "shifted_diag", "tied": "full"}
+
+
+def is_factor_model(covariance: str | None) -> bool:
+    """Say whether a fit's or a block's `covariance` names the factor model."""
+    return covariance == FACTOR
 
 
 class Structure(NamedTuple):

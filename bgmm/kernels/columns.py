@@ -1,4 +1,4 @@
-"""Between a pass's stats and the per-column arrays that independent families work on."""
+"""Between a pass's sums and the per-column arrays that independent families work on."""
 
 import numpy as np
 

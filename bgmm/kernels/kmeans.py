@@ -39,8 +39,8 @@ def _nearer(strips: Array, strip: int, centre: int, width: int, distances: Array
     """Return a strip's squared distances to the nearest centre, once row `centre` is one."""
     distance = splat(0.0)
     for j in range(width):
-        gap = load(strips, place(strips, strip, j)) - strips[centre // LANES, j, centre % LANES]
-        distance += gap * gap
+        delta = load(strips, place(strips, strip, j)) - strips[centre // LANES, j, centre % LANES]
+        distance += delta * delta
     return minimum(distance, load(distances, strip * LANES))
 
 
@@ -108,8 +108,8 @@ def kmeans(
     sums, coefficients = work[0], work[1]
     for fit in range(len(seeds)):
         strips = values[min(samples[fit], len(values) - 1)]
-        row_weights, own = weights[min(weightings[fit], len(weights) - 1)], labels[fit]
-        _seed(strips, row_weights, seeds[fit], n_draws, own, sums)
+        row_weights, row_labels = weights[min(weightings[fit], len(weights) - 1)], labels[fit]
+        _seed(strips, row_weights, seeds[fit], n_draws, row_labels, sums)
         for move in range(max_moves + 1):
             _recentre(sums, coefficients)
             moved = splat(0.0)
@@ -120,8 +120,8 @@ def kmeans(
                     row = (first + strip) * LANES
                     weight = load(row_weights, row)
                     label = harden(scratch, strip, len(sums), weight)
-                    moved += where(label == load(own, row), splat(0.0), weight)
-                    store(own, row, label)
+                    moved += where(label == load(row_labels, row), splat(0.0), weight)
+                    store(row_labels, row, label)
                 accumulate(tile, pairs, 0, len(pairs), scratch, sums)
             if move and total(moved) == 0:
                 break

@@ -2,7 +2,7 @@
 
 With precision matrix P, missing cells M and slope g = (P (x - mean))[M], the missing cells have
 covariance C = inverse(P[M, M]) and mean -C g given the rest, and marginalising them adds
-(g' C g + log det (2 pi C)) / 2 to the log-density. The cost grows with the gaps, not the columns.
+(g' C g + log det (2 pi C)) / 2 to the log-density. The cost grows with M, not with the columns.
 """
 
 import math
@@ -46,7 +46,7 @@ def invert(matrix: Array, size: int) -> float:
 
 @helper
 def _read_row(strip: Array, lane: int, first: int, masks: Array, x: Array, missing: Array) -> int:
-    """Copy a row and list its gaps; return how many. A row without the block counts as whole."""
+    """Copy a row, list its missing cells and count them. A row without the block has none."""
     n_missing = 0
     for j in range(len(x)):
         x[j] = strip[first + j, lane]
@@ -70,7 +70,7 @@ def _condition(
 
 @helper
 def _centre(missing: Array, covariance: Array, pulls: Array, linear: Array, mean: Array) -> float:
-    """Fill in the gaps' conditional mean; return g' C g."""
+    """Fill in the missing cells' conditional mean; return g' C g."""
     form = 0.0
     for a in range(len(missing)):
         mean[a] = 0.0
@@ -84,7 +84,7 @@ def _centre(missing: Array, covariance: Array, pulls: Array, linear: Array, mean
 def _impute(
     x: Array, missing: Array, mean: Array, covariance: Array, weight: float, sums: Array
 ) -> None:
-    """Add what the gaps bring to the sums of x (last row) and to half of those of x x'."""
+    """Add what missing cells bring to the sums of x (last row) and to half of those of x x'."""
     for a in range(len(missing)):
         sums[len(x), missing[a]] += weight * mean[a]
         for j in range(len(x)):
@@ -125,12 +125,12 @@ def condition_on_observed(
     """
     width = len(masks)
     x, pulls, mean = np.empty(width), np.empty(width), np.empty(width)
-    covariance, gaps = np.empty((width, width)), np.empty(width, np.uint64)
+    covariance, places = np.empty((width, width)), np.empty(width, np.uint64)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         for row in range(len(strips) * LANES):
             strip, lane = row // LANES, row % LANES
-            missing = gaps[: _read_row(strips[strip], lane, first, masks, x, gaps)]
+            missing = places[: _read_row(strips[strip], lane, first, masks, x, places)]
             refund, volume, current = 0.0, 0.0, -1
             for j in missing:
                 refund += log_scales[j]

@@ -63,7 +63,7 @@ def infer_shifts(
 
 @helper
 def _take_off(firsts: Array, seconds: Array, mask_of: Array, start: int, stats: Array) -> None:
-    """Correct the stats of p cells from `start` on, and of their p squares after those."""
+    """Correct the sums of p cells from `start` on, and of their p squares after those."""
     width, n_masks = len(mask_of), seconds.shape[1]
     for k in range(len(stats)):
         for j in range(width):
@@ -83,18 +83,18 @@ def impute_shifts(
     start: int,
     stats: Array,
 ) -> None:
-    """Take the shifts off the stats (B, K, statistics), given their moments (2, by row)."""
+    """Take the shifts off `stats` (B, K, statistics), given their moments (2, by row)."""
     n_clusters, n_masks = stats.shape[1], len(pairs) - len(mask_of)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         sums = np.zeros((n_clusters, len(pairs))), np.zeros((n_clusters, n_masks))
         for first in range(0, len(strips), TILE):
             tile = strips[first : first + TILE]
-            for power, own in enumerate(sums):
+            for power, moment_sums in enumerate(sums):
                 for strip in range(len(tile)):
                     for k in range(n_clusters):
                         share = load(shares[fit], place(shares[fit], first + strip, k))
                         moment = load(moments[power, fit], place(moments[0, 0], first + strip, k))
                         store(scratch, place(scratch, strip, k), share * moment)
-                accumulate(tile, pairs, 0, own.shape[1], scratch, own)
+                accumulate(tile, pairs, 0, moment_sums.shape[1], scratch, moment_sums)
         _take_off(sums[0], sums[1], mask_of, start, stats[fit])

@@ -22,8 +22,9 @@ def _hold_known(scratch: Array, strip: int, known: Vector, n_clusters: int) -> N
     """Rule out all other clusters for the rows that are known to be in one."""
     for k in range(n_clusters):
         at = place(scratch, strip, k)
-        own = load(scratch, at)
-        store(scratch, at, where(known < 0.0, own, where(known == splat(k), own, splat(-np.inf))))
+        density = load(scratch, at)
+        if_known = where(known == splat(k), density, splat(-np.inf))
+        store(scratch, at, where(known < 0.0, density, if_known))
 
 
 @helper

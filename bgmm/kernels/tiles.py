@@ -113,12 +113,12 @@ def normalise(scratch: Array, strip: int, n_clusters: int, weight: Vector) -> tu
     top = _highest(scratch, start, n_clusters)
     mass = tilt = splat(0.0)
     for k in range(n_clusters):
-        gap = load(scratch, start + k * LANES) - top
-        negligible = gap < _NEGLIGIBLE
-        share = where(negligible, splat(0.0), exp(gap))
+        log_ratio = load(scratch, start + k * LANES) - top
+        negligible = log_ratio < _NEGLIGIBLE
+        share = where(negligible, splat(0.0), exp(log_ratio))
         store(scratch, start + k * LANES, share)
         mass += share
-        tilt += where(negligible, splat(0.0), share * gap)
+        tilt += where(negligible, splat(0.0), share * log_ratio)
     inverse, log_mass = 1.0 / mass, log(mass)
     for k in range(n_clusters):
         store(scratch, start + k * LANES, load(scratch, start + k * LANES) * (inverse * weight))

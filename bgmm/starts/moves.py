@@ -48,9 +48,8 @@ def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Pa
     tries = int(np.clip(_TRIED_ROWS // views.coordinates[..., 0].size, 1, _MAX_TRIES))
     parts = []
     for draw, view in enumerate(views.named):
-        labels = views.kmeans(
-            view, k, seeds_for(0, k, draw).repeat(len(sets)), sets, tries, inliers
-        )
+        seeds = seeds_for(0, k, draw).repeat(len(sets))
+        labels = views.kmeans(view, k, seeds, sets, tries, inliers)
         parts.append(Partitions.named(f"{view} k-means", sets, labels))
     return concatenate(parts)
 
@@ -73,11 +72,8 @@ def splits(views: Views, k: int, sets: Array, labels: Array) -> Partitions:
     gains = _ward(*_means(views, sets, halves == 0), *_means(views, sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
     for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
-        parts.append(
-            Partitions.named(
-                f"split {rank}", sets, np.where(halves[each, clusters] == 1, k - 1, noise_moved)
-            )
-        )
+        divided = np.where(halves[each, clusters] == 1, k - 1, noise_moved)
+        parts.append(Partitions.named(f"split {rank}", sets, divided))
     has_noise = (labels == k - 1).sum(axis=1) > 1
     return concatenate(
         [*parts, Partitions.named("noise as a cluster", sets[has_noise], labels[has_noise])]
@@ -110,14 +106,11 @@ def even(views: Views, k: int, sets: Array) -> Partitions:
         labels, lower = np.zeros(len(points), np.int16), count // 2
         if lower and len(points) > 1:
             centred = points - points.mean(axis=0)
-            order = np.argsort(
-                centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1], kind="stable"
-            )
+            long_axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+            order = np.argsort(centred @ long_axis, kind="stable")
             first, second = np.split(order, [round(len(points) * lower / count)])
-            labels[first], labels[second] = (
-                cut(points[first], lower),
-                lower + cut(points[second], count - lower),
-            )
+            labels[first] = cut(points[first], lower)
+            labels[second] = lower + cut(points[second], count - lower)
         return labels
 
     return Partitions.named(

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bgmm.em.packing import Chunk, in_strips, pad
+from bgmm.em.chunk import Chunk
+from bgmm.em.packing import in_strips, pad
 from bgmm.kernels.kmeans import kmeans
 from bgmm.kernels.sweep import UNKNOWN
 from bgmm.kernels.tiles import new_scratch
@@ -84,13 +85,13 @@ class Points:
         streams = (seeds[:, None] + np.arange(tries, dtype=np.uint64) * _STRIDE).ravel()
         labels, merits = np.empty((len(streams), padded.shape[1])), np.empty(len(streams))
         work = np.empty((2, n_clusters, len(pairs))), new_scratch(n_clusters)
-        manner = (0, 0) if random else (2 + int(np.log(n_clusters)) if greedy else 1, MAX_MOVES)
+        n_draws = 2 + int(np.log(n_clusters)) if greedy else 1
+        draws_and_moves = (0, 0) if random else (n_draws, MAX_MOVES)
         starts = samples.repeat(tries), weightings.repeat(tries), streams
-        kmeans(self._values, padded, pairs, *starts, *manner, *work, labels, merits)
+        kmeans(self._values, padded, pairs, *starts, *draws_and_moves, *work, labels, merits)
         if tries > 1:
-            labels = labels[
-                tries * np.arange(len(seeds)) + merits.reshape(-1, tries).argmax(axis=1)
-            ]
+            tightest = merits.reshape(-1, tries).argmax(axis=1)
+            labels = labels[tries * np.arange(len(seeds)) + tightest]
         found = labels[:, : weights.shape[1]].astype(np.int16)
         if weights.all():
             return found

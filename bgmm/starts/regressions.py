@@ -12,11 +12,8 @@ import numpy as np
 from bgmm.support.arrays import Array
 
 _MAX_CLUSTERS, _PATIENCE = 20, 2
-_SHORT, _LONG, _TOLERANCE = (
-    15,
-    100,
-    1e-5,
-)  # passes of a trial and of the best one; gain for each row
+_SHORT, _LONG = 15, 100  # passes of a trial, and of the best one
+_TOLERANCE = 1e-5  # gain in log-likelihood for each row
 _TRIALS = 12
 
 
@@ -92,10 +89,10 @@ def _em(scores: Array, basis: Array, weights: Array, shares: Array, n_passes: in
         )
         highest = joint.max(axis=0)
         joint = np.exp(joint - highest)
-        totals = joint.sum(axis=0)
-        densities = np.log(totals) + highest - np.einsum("nq,nq->n", points, points) / 2
+        sums = joint.sum(axis=0)
+        densities = np.log(sums) + highest - np.einsum("nq,nq->n", points, points) / 2
         total = weights @ densities - n_rows * np.log(np.diag(root)).sum()
-        fit, gain = _Fit((joint / totals).T, residuals, total), total - fit.log_likelihood
+        fit, gain = _Fit((joint / sums).T, residuals, total), total - fit.log_likelihood
         if gain < _TOLERANCE * n_rows:
             break
     return fit

@@ -8,7 +8,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array
 from bgmm.support.standardising import standardised
 
-_REACH = 5.0  # robust deviations: cells further out are pulled in
+_CLIP = 5.0  # robust deviations: cells further out are clipped
 _UNIMODAL = 0.25  # the least share of its variance that a cut leaves in a column with one mode
 _MAX_WEIGHT = 4.0
 _SLAB_CELLS = 2**19
@@ -29,8 +29,8 @@ def robust_columns(
 def remove_shifts(points: Array, loadings: Array) -> None:
     """Take each row's shift off scaled cells (n, p), in place. A missing cell stays 0."""
     for row in points:
-        own = loadings * (row != 0)
-        row -= own * (row @ own / max(own @ own, 1e-12))
+        observed = loadings * (row != 0)
+        row -= observed * (row @ observed / max(observed @ observed, 1e-12))
 
 
 def _scaled(cells: Array) -> Array:
@@ -38,11 +38,10 @@ def _scaled(cells: Array) -> Array:
     counts = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
     last = np.maximum(counts - 1, 0)
     low, high = (np.take_along_axis(ordered, at, 1) for at in (last // 10, last - last // 10))
-    margin = np.where(high > low, (high - low) * (_REACH / 2.56 - 0.5), np.inf)  # 2.56 sd apart
+    margin = np.where(high > low, (high - low) * (_CLIP / 2.56 - 0.5), np.inf)  # 2.56 sd apart
     low, high = low - margin, high + margin
-    return standardised(cells.clip(low.T, high.T)) * _bimodality_weight(
-        ordered.clip(low, high), counts
-    )
+    weights = _bimodality_weight(ordered.clip(low, high), counts)
+    return standardised(cells.clip(low.T, high.T)) * weights
 
 
 def _bimodality_weight(ordered: Array, counts: Array) -> Array:

@@ -37,7 +37,8 @@ class Views:
     coordinates : ndarray of shape (S, n, d)
         The joint view.
     weights : ndarray of shape (n,)
-    named : dict of View
+    named : dict
+        Each view, by the name that the table of starts gives it.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Views:
         self.weights = weights_with(chunk, list(families)).reshape(-1, chunk.n_rows)[-1]
         columns = {name: _columns(chunk, name, family) for name, family in families.items()}
         lengths = sum(
-            np.einsum("np,np->n", own[-1], own[-1], dtype=float) for own in columns.values()
+            np.einsum("np,np->n", block[-1], block[-1], dtype=float) for block in columns.values()
         )
         self._order = np.argsort(lengths, kind="stable")
         self._places = np.argsort(self._order)
@@ -74,7 +75,9 @@ class Views:
 
     def _add_all(self, chunk: Chunk, axes: dict[str, Array]) -> None:
         n_sets = max(map(len, axes.values()))
-        joint = np.dstack([np.broadcast_to(own, (n_sets, *own.shape[1:])) for own in axes.values()])
+        joint = np.dstack(
+            [np.broadcast_to(block, (n_sets, *block.shape[1:])) for block in axes.values()]
+        )
         if n_sets == 1:
             joint = principal_axes(joint[0])[None]
         self.coordinates = joint[:, self._places]
@@ -82,10 +85,9 @@ class Views:
         self._add("whitened", standardised(joint), self.weights)
         if n_sets == 1:  # several data sets are cut to their leading axes already
             self.named["principal components"] = View(self.named[JOINT].points, leading_only=True)
-        for name, own in axes.items() if len(axes) > 1 else ():
-            self._add(
-                f"{name} block", own, weights_with(chunk, [name]).reshape(-1, chunk.n_rows)[-1]
-            )
+        for name, block in axes.items() if len(axes) > 1 else ():
+            weights = weights_with(chunk, [name]).reshape(-1, chunk.n_rows)[-1]
+            self._add(f"{name} block", block, weights)
 
     def _add(self, name: str, coordinates: Array, weights: Array) -> None:
         self.named[name] = View(Points([coordinates], weights[self._order]))
@@ -93,10 +95,8 @@ class Views:
 
 def small_groups(chunk: Chunk, name: str, loadings: Array) -> Array:
     """Cut rows into more groups (n,) than they have clusters, on a block's unshifted cells."""
-    count, chunk = (
-        int(np.clip(chunk.n_rows // _GROUP_ROWS, 1, _MAX_GROUPS)),
-        chunk._replace(weights=None),
-    )
+    count = int(np.clip(chunk.n_rows // _GROUP_ROWS, 1, _MAX_GROUPS))
+    chunk = chunk._replace(weights=None)
     columns = robust_columns(chunk, name)
     remove_shifts(columns, loadings.astype(columns.dtype))
     points = Points([principal_axes(principal_axes(columns))], weights_with(chunk, [name]))

@@ -17,11 +17,9 @@ def whole_number(name: str, value: Any, lowest: int) -> int:
 
 def as_seed(random_state: Any) -> int:
     """Return a 64-bit seed from an integer, a NumPy generator, or None for a fresh one."""
-    if random_state is None or isinstance(
-        random_state, np.random.Generator | np.random.RandomState
-    ):
-        source = np.random.default_rng() if random_state is None else random_state
-        return int.from_bytes(source.bytes(8), "little")
+    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        generator = np.random.default_rng() if random_state is None else random_state
+        return int.from_bytes(generator.bytes(8), "little")
     return whole_number("random_state", random_state, 0) % 2**64
 
 

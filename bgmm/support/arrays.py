@@ -1,4 +1,4 @@
-"""Array vocabulary shared by the numerical core."""
+"""Array types, and functions on named tuples of arrays."""
 
 import math
 from collections.abc import Callable

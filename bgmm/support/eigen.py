@@ -19,9 +19,8 @@ def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tu
     if min(width, n_rows) > max(_EXACT_PER_AXIS * count, _ALWAYS_EXACT):
         basis = np.random.default_rng(0).standard_normal((n_rows, count + _SPARE_AXES))
         for _ in range(_POWER_STEPS):
-            basis = np.linalg.qr(
-                roots[:, None] * (columns.T @ (columns @ (roots[:, None] * basis)))
-            )[0]
+            projections = columns @ (roots[:, None] * basis)
+            basis = np.linalg.qr(roots[:, None] * (columns.T @ projections))[0]
         axes, singular, _ = np.linalg.svd(columns @ (roots[:, None] * basis), full_matrices=False)
         return _without_rounding(singular[:count] ** 2, axes[:, :count])
     if width <= n_rows:

@@ -8,12 +8,12 @@ from bgmm.support.arrays import Array
 def moments(cells: Array) -> tuple[Array, Array, Array]:
     """Return the means, deviations (1 where 0) and counts (..., 1, p) of columns (..., n, p)."""
     columns = np.array(cells.swapaxes(-1, -2), order="C")  # sums run fastest along the last axis
-    gaps = np.isnan(columns)
-    counts = np.maximum(columns.shape[-1] - gaps.sum(axis=-1, keepdims=True), 1)
-    columns[gaps] = 0.0
+    missing = np.isnan(columns)
+    counts = np.maximum(columns.shape[-1] - missing.sum(axis=-1, keepdims=True), 1)
+    columns[missing] = 0.0
     means = columns.sum(axis=-1, keepdims=True) / counts
     columns -= means
-    columns[gaps] = 0.0
+    columns[missing] = 0.0
     deviations = np.sqrt(np.einsum("...n,...n->...", columns, columns)[..., None] / counts)
     deviations[deviations == 0] = 1.0
     return means.swapaxes(-1, -2), deviations.swapaxes(-1, -2), counts.swapaxes(-1, -2)

@@ -16,7 +16,7 @@ MAX_RANK = 16
 _FAR = 4.0  # times the median squared length: a row further out turns the axes no more
 _IMPUTATIONS = 2
 _LEAST_RESIDUAL = 1e-4  # of a column's variance
-_LEAST_VARIANCE = 1e-7  # of a score
+LEAST_VARIANCE = 1e-7  # of a score
 
 
 class PrincipalComponents:
@@ -59,10 +59,11 @@ class PrincipalComponents:
     def family(self, ranks: Sequence[int], has_missing: bool, width: int | None = None) -> Factor:
         """Return the family that fits data set i at `ranks[i]`, and projects at the last rank."""
         width = width or max(ranks)
-        axes = self._axes[(coarse := np.flatnonzero(self._steps)), :width]
+        coarse = np.flatnonzero(self._steps)
+        axes = self._axes[coarse, :width]
         # A column's levels show in the scores only as far as it has an axis to itself.
         steps = axes * (self._steps[coarse] / 2 * np.linalg.norm(axes, axis=1))[:, None]
-        floor = steps.T @ steps + _LEAST_VARIANCE * np.eye(width)
+        floor = steps.T @ steps + LEAST_VARIANCE * np.eye(width)
         return Factor(
             self.space(ranks[-1]), np.array(ranks), has_missing, self.variances[:width], floor
         )
@@ -70,10 +71,8 @@ class PrincipalComponents:
     def scores(self, ranks: Sequence[int]) -> list[Scores]:
         """Return the rows' scores at several ranks."""
         loadings = self._axes[:, : max(ranks)]
-        projections, coverage = (
-            self.scaled.values.T @ loadings,
-            observed_products(self.scaled, loadings),
-        )
+        projections = self.scaled.values.T @ loadings
+        coverage = observed_products(self.scaled, loadings)
         return [
             self.space(q).scores(self.scaled, projections[:, :q], coverage[:, :q, :q])
             for q in ranks
@@ -95,15 +94,14 @@ class PrincipalComponents:
         """Count the axes that exceed what the variance left after the earlier ones would give."""
         (width, n_rows), left = self.scaled.values.shape, self._column_variances.sum()
         for rank, variance in enumerate(self.variances):
-            if variance <= left / (width - rank) * noise_edge(n_rows - 1 - rank, width - rank) * (
-                1 + 1e-9
-            ):
+            edge = left / (width - rank) * noise_edge(n_rows - 1 - rank, width - rank)
+            if variance <= edge * (1 + 1e-9):
                 return rank
             left -= variance
         return len(self.variances)
 
     def _impute_and_decompose(self) -> None:
-        """Fill the gaps from the axes, or a block that some rows lack would count too little."""
+        """Impute from the axes, or a block that some rows lack would count too little."""
         values, missing, _ = self.scaled
         rank = max(self.n_signal, 1)
         family = self.family([rank], True)

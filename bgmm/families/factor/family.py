@@ -1,5 +1,6 @@
 """The family of the factor scores: multivariate t with shrunken scatter matrices."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +30,14 @@ class Students(NamedTuple):
 
     means: Array  # (K, q)
     scatters: Array  # (K, q, q)
+
+    def draw(self, labels: Array, rng: np.random.Generator) -> Array:
+        """Draw scores (n, q) from each of the given clusters (n,)."""
+        scores = rng.standard_normal((len(labels), self.means.shape[1]))
+        for k, root in enumerate(np.linalg.cholesky(self.scatters)):
+            scores[labels == k] = scores[labels == k] @ root.T
+        scores /= np.sqrt(rng.chisquare(DEGREES_OF_FREEDOM, (len(labels), 1)) / DEGREES_OF_FREEDOM)
+        return scores + self.means[labels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +95,8 @@ class Factor(BlockFamily):
         """Return cells without their log-densities, which no comparison at one rank needs."""
         (n_rows, rank), after = scores.values.shape, _N_DENSITIES + self.width
         cells = np.zeros((n_rows, after + 1 + self.n_errors))
-        cells[:, _N_DENSITIES : _N_DENSITIES + rank], cells[:, after] = (
-            scores.values,
-            scores.dimensions,
-        )
+        cells[:, _N_DENSITIES : _N_DENSITIES + rank] = scores.values
+        cells[:, after] = scores.dimensions
         if len(scores.incomplete):
             errors = scores.errors[:, *np.tril_indices(rank)]
             cells[scores.incomplete, after + 1 : after + 1 + errors.shape[1]] = errors
@@ -97,30 +104,23 @@ class Factor(BlockFamily):
 
     def without_padding(self, cells: Array) -> Array:
         """Return cells as `for_prediction` lays them out."""
-        plain, after = (
-            Factor.for_prediction(self.space, self.has_missing),
-            _N_DENSITIES + self.width,
-        )
+        plain = Factor.for_prediction(self.space, self.has_missing)
+        after = _N_DENSITIES + self.width
         return np.hstack(
             [cells[:, : _N_DENSITIES + plain.width], cells[:, after : after + 1 + plain.n_errors]]
         )
 
     def unbounded(self, cells: Array) -> Array:
         """Return the expected scores (..., n, width), were all rows one Gaussian cloud."""
-        scores, triangles = (
-            cells[..., _N_DENSITIES:][..., : self.width].copy(),
-            cells[..., _N_DENSITIES + self.width + 1 :],
-        )
+        after = _N_DENSITIES + self.width
+        scores, triangles = cells[..., _N_DENSITIES:after].copy(), cells[..., after + 1 :]
         if (noisy := triangles.any(axis=-1)).any():
-            (below, beside), total = (
-                np.tril_indices(self.width),
-                np.zeros((noisy.sum(), self.width, self.width)),
-            )
+            below, beside = np.tril_indices(self.width)
+            total = np.zeros((noisy.sum(), self.width, self.width))
             total[:, below, beside] = total[:, beside, below] = triangles[noisy]
             total += np.diag(self.variances)
-            scores[noisy] = (
-                self.variances * np.linalg.solve(total, scores[noisy][..., None])[..., 0]
-            )
+            solved = np.linalg.solve(total, scores[noisy][..., None])[..., 0]
+            scores[noisy] = self.variances * solved
         return scores
 
     def choices(self, beta_precision: str) -> dict[str, list[Any]]:
@@ -144,23 +144,15 @@ class Factor(BlockFamily):
         self, parameters: Students, labels: Array, rng: np.random.Generator
     ) -> dict[str, Array]:
         """Draw every continuous block's cells from each of the given clusters (n,)."""
-        scores = rng.standard_normal((len(labels), self.space.rank))
-        for k, root in enumerate(np.linalg.cholesky(parameters.scatters)):
-            scores[labels == k] = scores[labels == k] @ root.T
-        scores /= np.sqrt(rng.chisquare(DEGREES_OF_FREEDOM, (len(labels), 1)) / DEGREES_OF_FREEDOM)
-        return self.space.draw(scores + parameters.means[labels], rng)
+        return self.space.draw(parameters.draw(labels, rng), rng)
 
     def correlations(self, parameters: Students) -> dict[str, Array]:
         """Return each block's correlations (K, q, p) with its cluster's independent factors."""
         inflation = DEGREES_OF_FREEDOM / (DEGREES_OF_FREEDOM - 2)
-        shared = (
-            np.linalg.cholesky(inflation * parameters.scatters).swapaxes(1, 2)
-            @ self.space.loadings.T
-        )
-        shared /= np.sqrt(np.einsum("kqp,kqp->kp", shared, shared) + self.space.residual_variances)[
-            :, None
-        ]
-        return self.space.by_block(shared)
+        roots = np.linalg.cholesky(inflation * parameters.scatters)
+        shared = roots.swapaxes(1, 2) @ self.space.loadings.T
+        variances = np.einsum("kqp,kqp->kp", shared, shared) + self.space.residual_variances
+        return self.space.by_block(shared / np.sqrt(variances)[:, None])
 
     def from_arrays(self, entries: Entries, n_clusters: int, width: int) -> Students:
         """Return checked parameters."""
@@ -168,6 +160,12 @@ class Factor(BlockFamily):
             entries.finite("means", n_clusters, width),
             entries.matrices("scatters", n_clusters, width),
         )
+
+
+def factor_among(families: Mapping[str, BlockFamily]) -> Factor | None:
+    """Return the family of the scores, if some blocks' families include it."""
+    family = families.get(FACTORS)
+    return family if isinstance(family, Factor) else None
 
 
 class FactorTerm(LatentTerm):
@@ -249,8 +247,8 @@ class FactorTerm(LatentTerm):
         """Return the parameters (B,) that shrinkage saves: a shape counts by its rows' share."""
         n_clusters = sizes.shape[1]
         rows = SHRINKAGE * ranks + sizes.sum(axis=1)
-        own = (sizes / (np.abs(sizes) + rows[:, None])).sum(axis=1) / n_clusters
-        return (ranks * (ranks + 1) / 2 - 1) * (n_clusters - 1) * (1 - own)
+        unshrunk = (sizes / (np.abs(sizes) + rows[:, None])).sum(axis=1) / n_clusters
+        return (ranks * (ranks + 1) / 2 - 1) * (n_clusters - 1) * (1 - unshrunk)
 
 
 class _WithNoise(Students):

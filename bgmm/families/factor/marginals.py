@@ -7,7 +7,6 @@ import numpy as np
 from bgmm.families.factor.family import Students
 from bgmm.families.factor.scaling import Scaling, undo_scalings
 from bgmm.families.factor.space import FactorSpace
-from bgmm.kernels.student import DEGREES_OF_FREEDOM
 from bgmm.support.arrays import Array
 
 
@@ -21,7 +20,7 @@ def draw_marginal(
     """Draw some blocks' given columns (n, m) from each of the given clusters (n,)."""
     places = space.by_block(np.arange(len(space.loadings)))
     chosen = np.concatenate([places[name][at] for name, at in columns.items()])
-    values = space.loadings[chosen] @ _scores(clusters, labels, rng).T
+    values = space.loadings[chosen] @ clusters.draw(labels, rng).T
     values += _residuals(space, chosen, len(labels), rng)
     scalings = {name: _widened(space.scalings[name], at) for name, at in columns.items()}
     return undo_scalings({name: space.families[name] for name in columns}, scalings, values)
@@ -32,13 +31,6 @@ def _widened(scaling: Scaling, columns: Array) -> Scaling:
     taken = Scaling(*(field[..., columns] for field in scaling))
     margin = (taken.high - taken.low) / 2
     return taken._replace(low=taken.low - margin, high=taken.high + margin)
-
-
-def _scores(clusters: Students, labels: Array, rng: np.random.Generator) -> Array:
-    roots = np.linalg.cholesky(clusters.scatters)[labels]
-    normal = np.einsum("nij,nj->ni", roots, rng.standard_normal(roots.shape[:2]))
-    scales = rng.chisquare(DEGREES_OF_FREEDOM, (len(labels), 1)) / DEGREES_OF_FREEDOM
-    return clusters.means[labels] + normal / np.sqrt(scales)
 
 
 def _residuals(space: FactorSpace, chosen: Array, n: int, rng: np.random.Generator) -> Array:

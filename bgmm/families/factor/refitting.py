@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bgmm.families.factor.components import _LEAST_VARIANCE
+from bgmm.families.factor.components import LEAST_VARIANCE
 from bgmm.families.factor.family import Factor
-from bgmm.families.factor.scaling import Scaled, _level_steps
+from bgmm.families.factor.scaling import Scaled, level_steps
 from bgmm.families.factor.space import FactorSpace, Scores
 from bgmm.support.arrays import Array
 
@@ -15,12 +15,12 @@ def family_for(space: FactorSpace, scaled: Scaled, weights: Array) -> Factor:
     """Return the family that fits rows in a given space. A model keeps only what predicts."""
     values, missing, _ = scaled
     cells = values if missing is None else np.where(missing, np.nan, values)
-    steps = space.loadings * (_level_steps(np.sort(cells, axis=1), cells)[:, None] / 2)
-    floor = steps.T @ steps + _LEAST_VARIANCE * np.eye(space.rank)
+    steps = space.loadings * (level_steps(np.sort(cells, axis=1), cells)[:, None] / 2)
+    floor = steps.T @ steps + LEAST_VARIANCE * np.eye(space.rank)
     variances = np.average((values.T @ space.loadings) ** 2, axis=0, weights=weights)
     if missing is not None:
         variances /= np.maximum((1 - missing.mean(axis=1)) @ space.loadings**2, _LEAST_OBSERVED)
-    variances += _LEAST_VARIANCE
+    variances += LEAST_VARIANCE
     return Factor(space, np.array([space.rank]), missing is not None, variances, floor)
 
 

@@ -12,7 +12,7 @@ from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
-KNEE = 1.5  # standard deviations: beyond it, asinh draws a cell's distance in
+KNEE = 1.5  # standard deviations: beyond it, asinh compresses a cell's distance
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
 _LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
@@ -59,8 +59,8 @@ def fit_scalings(
     steps, scalings = np.concatenate([part[1] for part in parts]), {}
     for name in families:
         places = [slab.place for slab in slabs if slab.name == name]
-        own = (part[0] for slab, part in zip(slabs, parts, strict=True) if slab.name == name)
-        link, centre, scale, mean, variance, low, high = map(np.hstack, zip(*own, strict=True))
+        pieces = (part[0] for slab, part in zip(slabs, parts, strict=True) if slab.name == name)
+        link, centre, scale, mean, variance, low, high = map(np.hstack, zip(*pieces, strict=True))
         weight, block = max(variance.sum(), 1e-12) ** -0.5, slice(places[0].start, places[-1].stop)
         values[block] *= weight
         steps[block] *= weight
@@ -72,15 +72,13 @@ def fit_scalings(
 def apply_scalings(families: Families, scalings: Mapping[str, Scaling], chunk: Chunk) -> Scaled:
     """Put rows on the common scale. A block that they lack is missing."""
     slabs = _slabs(families, {name: len(scalings[name].mean) for name in families}, chunk.n_rows)
-    values, log_slopes = (
-        np.full((slabs[-1].place.stop, chunk.n_rows), np.nan),
-        np.zeros(chunk.n_rows),
-    )
+    values = np.full((slabs[-1].place.stop, chunk.n_rows), np.nan)
+    log_slopes = np.zeros(chunk.n_rows)
     for slab in (slab for slab in slabs if slab.name in chunk.blocks):
         link, centre, scale, mean, weight, *_ = (a[..., slab.columns] for a in scalings[slab.name])
         line, link_slopes = slab.family.to_line(_columns(chunk, slab), link)
-        drawn_in, slopes = _draw_in(line, centre, scale, link_slopes)
-        np.multiply(drawn_in - mean[:, None], weight[:, None], out=values[slab.place])
+        compressed, slopes = _compress_tails(line, centre, scale, link_slopes)
+        np.multiply(compressed - mean[:, None], weight[:, None], out=values[slab.place])
         log_slopes += slopes
     return _finish(values, log_slopes, scalings)
 
@@ -92,8 +90,8 @@ def undo_scalings(
     blocks, first = {}, 0
     for name, family in families.items():
         centre, scale, mean, weight, low, high = (a[:, None] for a in scalings[name][1:])
-        drawn_in = values[first : first + len(mean)].clip(low, high) / weight + mean
-        line = centre + KNEE * scale * np.sinh(drawn_in / KNEE)
+        compressed = values[first : first + len(mean)].clip(low, high) / weight + mean
+        line = centre + KNEE * scale * np.sinh(compressed / KNEE)
         blocks[name], first = family.from_line(line, scalings[name].link).T, first + len(mean)
     return blocks
 
@@ -126,33 +124,33 @@ def _fit_slab(slab: _Slab, chunk: Chunk, kind: int, values: Array) -> tuple[Scal
     ordered = np.sort(columns, axis=1)
     has_missing = np.isnan(ordered[:, -1]).any()
     seen = ~np.isnan(columns) if has_missing else np.ones((1, chunk.n_rows), bool)
-    counts, totals = seen.sum(axis=1), np.maximum(seen @ weights, 1e-300)
+    counts, observed = seen.sum(axis=1), np.maximum(seen @ weights, 1e-300)
 
     def mean_of(cells: Array) -> Array:
-        return (np.where(seen, cells, 0.0) if has_missing else cells) @ weights / totals
+        return (np.where(seen, cells, 0.0) if has_missing else cells) @ weights / observed
 
     link = slab.family.fit_link(ordered, kind)
     line, link_slopes = slab.family.to_line(columns, link)
     marks = quantiles_of(ordered, counts + np.zeros(len(ordered), int), np.array([0, 0.1, 0.9, 1]))
     least, low, high, most = slab.family.to_line(marks, link)[0].T
     margin = np.where(high > low, _WINSOR * (high - low), np.inf)
-    tame = np.minimum(np.maximum(line, (low - margin)[:, None]), (high + margin)[:, None])
-    centre = mean_of(tame)
-    tame -= centre[:, None]
-    scale = np.sqrt(mean_of(np.square(tame, out=tame)))
+    winsorised = np.minimum(np.maximum(line, (low - margin)[:, None]), (high + margin)[:, None])
+    centre = mean_of(winsorised)
+    winsorised -= centre[:, None]
+    scale = np.sqrt(mean_of(np.square(winsorised, out=winsorised)))
     scale[~(scale > 1e-60)] = 1.0
-    drawn_in, slopes = _draw_in(line, centre, scale, link_slopes)
-    mean = mean_of(drawn_in)
-    centred = np.subtract(drawn_in, mean[:, None], out=values[slab.place])
-    ends = _draw_in(np.column_stack([least, most]), centre, scale, None)[0].T - mean
+    compressed, slopes = _compress_tails(line, centre, scale, link_slopes)
+    mean = mean_of(compressed)
+    centred = np.subtract(compressed, mean[:, None], out=values[slab.place])
+    ends = _compress_tails(np.column_stack([least, most]), centre, scale, None)[0].T - mean
     scaling = Scaling(link, centre, scale, mean, mean_of(centred**2), ends[0], ends[1])
-    return scaling, _level_steps(ordered, centred), slopes
+    return scaling, level_steps(ordered, centred), slopes
 
 
-def _draw_in(
+def _compress_tails(
     line: Array, centre: Array, scale: Array, link_slopes: Array | None
 ) -> tuple[Array, Array]:
-    """Standardise columns (p, n) and tame their tails. Also sum each row's log slopes (n,)."""
+    """Standardise columns (p, n) and compress their tails. Also sum each row's log slopes (n,)."""
     ratios = line - centre[:, None]
     ratios *= 1 / (KNEE * scale[:, None])
     roots = np.square(ratios)
@@ -168,7 +166,7 @@ def _draw_in(
     return asinh, -(np.nansum(slopes, axis=0) if np.isnan(sums).any() else sums)
 
 
-def _level_steps(ordered: Array, scaled: Array) -> Array:
+def level_steps(ordered: Array, scaled: Array) -> Array:
     """Return each column's longest step (p,) from a much repeated value to the other values."""
     lag, steps = max(_LEVEL_ROWS, int(_LEVEL_SHARE * ordered.shape[1])) - 1, np.zeros(len(ordered))
     repeats = ordered[:, lag:] == ordered[:, :-lag]

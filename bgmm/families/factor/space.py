@@ -60,19 +60,15 @@ class FactorSpace:
         """Return a checked space from a model file."""
         scalings, width = {}, sum(widths[name] for name in families)
         for name in families:
-            block = entries.under(name)
-            checks = (
-                block.finite,
-                block.positive,
-                block.finite,
-                block.positive,
-                block.finite,
-                block.finite,
-            )
-            pairs = zip(checks, Scaling._fields[1:], strict=True)
+            block, size = entries.under(name), widths[name]
             scalings[name] = Scaling(
-                block.floats("link", 2, widths[name]),
-                *(check(field, widths[name]) for check, field in pairs),
+                link=block.floats("link", 2, size),
+                centre=block.finite("centre", size),
+                scale=block.positive("scale", size),
+                mean=block.finite("mean", size),
+                weight=block.positive("weight", size),
+                low=block.finite("low", size),
+                high=block.finite("high", size),
             )
         loadings = entries.finite("loadings", width, entries.length("loadings", 1))
         return cls(families, scalings, loadings, entries.positive("residual_variances", width))
@@ -105,10 +101,8 @@ class FactorSpace:
         seen = shares > _UNSEEN
         inverses = seen / np.where(seen, shares, 1.0)
         values, turned = projections.copy(), np.einsum("mij,mi->mj", axes, projections[incomplete])
-        values[incomplete], dimensions[incomplete] = (
-            np.einsum("mij,mj->mi", axes, inverses * turned),
-            seen.sum(axis=1),
-        )
+        values[incomplete] = np.einsum("mij,mj->mi", axes, inverses * turned)
+        dimensions[incomplete] = seen.sum(axis=1)
         noise = self._noise(scaled, incomplete)[:, None]
         variances = np.where(seen, noise * np.maximum(inverses - 1, 0), _UNKNOWN)
         errors, unseen = ((axes * d[:, None]) @ axes.swapaxes(1, 2) for d in (variances, ~seen))
@@ -142,15 +136,13 @@ class FactorSpace:
         """Draw each block's cells for rows with given scores (n, q)."""
         loadings, variances = self.loadings, self.residual_variances[:, None]
         noise = rng.standard_normal((len(loadings), len(scores))) * np.sqrt(variances)
-        noise -= (
-            variances
-            * loadings
-            @ np.linalg.solve(loadings.T @ (variances * loadings), loadings.T @ noise)
-        )
+        weighted = variances * loadings  # conditioning on V'e = 0
+        noise -= weighted @ np.linalg.solve(loadings.T @ weighted, loadings.T @ noise)
         return undo_scalings(self.families, self.scalings, loadings @ scores.T + noise)
 
     def _background_variances(self) -> Array:
-        return (_BACKGROUND * np.concatenate([own.weight for own in self.scalings.values()])) ** 2
+        weights = np.concatenate([scaling.weight for scaling in self.scalings.values()])
+        return (_BACKGROUND * weights) ** 2
 
     def _noise(self, scaled: Scaled, rows: Array) -> Array:
         """Return the residual variance (m,) of the cells that some rows' scores rest on."""
@@ -182,9 +174,9 @@ class FactorSpace:
 
 def incomplete_rows(scaled: Scaled) -> Array:
     """Return the positions of the rows that have missing cells."""
-    return (
-        np.empty(0, int) if scaled.missing is None else np.flatnonzero(scaled.missing.any(axis=0))
-    )
+    if scaled.missing is None:
+        return np.empty(0, int)
+    return np.flatnonzero(scaled.missing.any(axis=0))
 
 
 def observed_products(scaled: Scaled, matrix: Array) -> Array:
