@@ -19,8 +19,9 @@ from bgmm.families.structure import AUTO, Structure
 from bgmm.families.summary import BlockSummary, Columns
 from bgmm.selection.options import MAX_CLUSTERS
 from bgmm.selection.problem import Problem, structures_of
+from bgmm.selection.runs import Starts
 from bgmm.selection.sampling import Sampled
-from bgmm.selection.search import Search, Starts
+from bgmm.selection.search import Search
 from bgmm.support.arguments import whole_number
 from bgmm.support.arrays import Array
 from bgmm.support.workers import SERIAL

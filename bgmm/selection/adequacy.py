@@ -39,7 +39,7 @@ class _Clusters(NamedTuple):
 
 
 def obstacle(components: PrincipalComponents, weights: Array, n_given: int) -> str | None:
-    """Say why the independent model is not worth fitting, if a glance shows it.
+    """Say why the independent model is not worth fitting, if a quick test shows it.
 
     `n_given` is the fewest clusters that the user allows.
     """
@@ -78,9 +78,8 @@ class Residuals:
         varying, memberships = self._varying, self._memberships
         subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
         limit = _DEPENDENT
-        if (
-            memberships.shape[1] == 1
-        ):  # any axis above noise may hold clusters too faint for columns
+        # With one cluster, any axis above noise may hold clusters too faint for single columns.
+        if memberships.shape[1] == 1:
             limit = min(limit, 1 + _BEYOND_CHANCE * edge_deviation(*self._clusters.values.shape))
         if any(_dependence(self._clusters, columns) > limit for columns in subsets):
             return _CORRELATED
@@ -88,9 +87,8 @@ class Residuals:
         is_sharp = memberships.max(axis=1).sum() > _SHARP * memberships.sum()
         if chooses_k and self._gain() < (-_STRONG if is_sharp else _STRONG):
             return "clusters of independent columns would be cuts of a continuum"
-        is_one_cloud = (
-            memberships.shape[1] == 1 and memberships.sum() > self._chunk.row_weights.sum() - 1
-        )
+        has_no_noise = memberships.sum() > self._chunk.row_weights.sum() - 1
+        is_one_cloud = memberships.shape[1] == 1 and has_no_noise
         if not is_one_cloud and _is_misshapen(self._chunk, self._parameters, memberships):
             return "the columns are more skewed or heavy-tailed than Gaussians and Betas"
         return None
@@ -118,25 +116,21 @@ def _clusters(scaled: Scaled, memberships: Array, varying: Array | None = None) 
         means[~varying] = 0.0
     expected = means @ shares.T
     filled = values if missing is None else np.where(missing, expected, values)
-    # A row whose cluster is in doubt also lies off its cluster's mean by that doubt.
-    doubts, axes = np.linalg.eigh(np.diag(memberships.sum(axis=0)) - shares.T @ memberships)
+    # Uncertainty about a row's cluster adds the variance of its cluster's mean to its residual.
+    spreads, axes = np.linalg.eigh(np.diag(memberships.sum(axis=0)) - shares.T @ memberships)
     residuals = np.hstack(
-        [(filled - expected) * np.sqrt(weights), means @ (axes * np.sqrt(doubts.clip(0)))]
+        [(filled - expected) * np.sqrt(weights), means @ (axes * np.sqrt(spreads.clip(0)))]
     )
-    deviations = (
-        np.sqrt(np.einsum("pn,pn->p", residuals, residuals) / weights.sum())[:, None] + 1e-9
-    )
+    variances = np.einsum("pn,pn->p", residuals, residuals) / weights.sum()
+    deviations = np.sqrt(variances)[:, None] + 1e-9
     residuals /= deviations * np.sqrt(weights.sum())
     return _Clusters(means / deviations, residuals, filled / deviations)
 
 
 def _dependence(clusters: _Clusters, columns: Any) -> float:
     """Return the leading eigenvalue of the correlation within clusters, over that of noise."""
-    residuals, (_, n_rows), k = (
-        clusters.residuals[columns],
-        clusters.values.shape,
-        clusters.means.shape[1],
-    )
+    residuals = clusters.residuals[columns]
+    n_rows, k = clusters.values.shape[1], clusters.means.shape[1]
     return float(leading_axes(residuals, 1)[0][0] / noise_edge(n_rows - k, len(residuals)))
 
 
@@ -145,13 +139,13 @@ def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Arra
     from scipy.special import ndtri  # slow to import
 
     rows, statistics = np.arange(0, chunk.n_rows, -(-chunk.n_rows // _TESTED_ROWS)), []
-    for name, own in parameters.items():
+    for name, block in parameters.items():
         columns = np.arange(0, chunk.width(name), -(-chunk.width(name) // _TESTED_COLUMNS))
-        cells, own = chunk.take(rows).columns(name, columns), take_columns(own, columns)
-        usable = ~np.isnan(cells) & ~(cells == own.point_masses()[0][:, None]).any(axis=0)
+        cells, marginal = chunk.take(rows).columns(name, columns), take_columns(block, columns)
+        usable = ~np.isnan(cells) & ~(cells == marginal.point_masses()[0][:, None]).any(axis=0)
         at, k = np.nonzero(memberships[rows] > 1e-3)
         weights = memberships[rows][at, k, None] * usable[at]
-        scores = np.nan_to_num(ndtri(take_clusters(own, k).smooth_cdf(cells[at]))).clip(-4, 4)
+        scores = np.nan_to_num(ndtri(take_clusters(marginal, k).smooth_cdf(cells[at]))).clip(-4, 4)
         squares, counts = scores**2, np.maximum(weights.sum(axis=0), 1)
         for hermite, variance in ((scores * (squares - 3), 6), (squares * (squares - 6) + 3, 24)):
             statistics.append((weights * hermite).sum(axis=0) ** 2 / (variance * counts))
@@ -174,13 +168,11 @@ def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known
     rivals = (memberships @ (groups[:, None] == np.unique(groups)) for _, groups in levels)
     best_rival = max(_penalised_likelihood(points, joined, price) for joined in rivals)
     gains = [_penalised_likelihood(points, memberships, price) - best_rival]
-    for _, groups in [level for level in levels if level[0] < levels[-1][0] / _ISOLATED][-1:]:
+    close_joins = [groups for distance, groups in levels if distance < levels[-1][0] / _ISOLATED]
+    for groups in close_joins[-1:]:
         for part in map(np.flatnonzero, groups == np.unique(groups)[:, None]):
-            gains.append(
-                _gain_over_continua(
-                    values, means[:, part], memberships[:, part], int((part < n_known).sum())
-                )
-            )
+            known = int((part < n_known).sum())
+            gains.append(_gain_over_continua(values, means[:, part], memberships[:, part], known))
     return min(gains)
 
 

@@ -13,7 +13,7 @@ from bgmm.data.dataset import Dataset
 from bgmm.data.design import Covariate, read_design
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
-from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.continuous import ContinuousFamily, continuous_among
 from bgmm.model.adjusted import adjusted
 from bgmm.model.covariates import Covariates
 from bgmm.selection.clustering import Clustering
@@ -99,11 +99,8 @@ def _alternate(
 
 
 def _continuous(dataset: Dataset, kept: Kept) -> dict[str, ContinuousFamily]:
-    families = {
-        name: family
-        for name, family in dataset.families.items()
-        if isinstance(family, ContinuousFamily) and len(kept[name])
-    }
+    continuous = continuous_among(dataset.families)
+    families = {name: family for name, family in continuous.items() if len(kept[name])}
     if not families:
         raise ValueError("covariates act on Gaussian and Beta blocks, and there is none to model")
     return families

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.continuous import ContinuousFamily, continuous_among
 from bgmm.families.factor.components import PrincipalComponents
 from bgmm.families.protocol import BlockFamily
-from bgmm.families.structure import AUTO, FACTOR
+from bgmm.families.structure import AUTO, is_factor_model
 from bgmm.selection import adequacy
 from bgmm.selection.criteria import EBC
 from bgmm.selection.independent import IndependentSearch
@@ -28,11 +28,7 @@ def factor_blocks(
     families: dict[str, BlockFamily], options: Options
 ) -> dict[str, ContinuousFamily]:
     """Return the blocks that the factor model would join; none, if the options rule it out."""
-    free = {
-        name: own
-        for name, own in families.items()
-        if isinstance(own, ContinuousFamily) and own.is_free
-    }
+    free = {name: family for name, family in continuous_among(families).items() if family.is_free}
     needs_columns = options.hard or options.select_columns not in (AUTO, False)
     if _is_factor_model_given(families, options):
         if needs_columns or not free:
@@ -41,37 +37,35 @@ def factor_blocks(
                 "updates nor select_columns; leave those out"
             )
         return free
-    is_open = options.covariance == AUTO and all(own.is_free for own in families.values())
+    is_open = options.covariance == AUTO and all(family.is_free for family in families.values())
     return free if is_open and not needs_columns else {}
 
 
 def choose(problem: Problem, sampled: Sampled) -> tuple[Search, Outcome]:
     """Search K and the structure under the model that the options name or the rows call for."""
-    joined = factor_blocks(problem.families, problem.options)
-    if not joined or (problem.options.covariance == AUTO and not _is_from_scratch(problem.options)):
+    options, joined = problem.options, factor_blocks(problem.families, problem.options)
+    if not joined or (options.covariance == AUTO and not _is_from_scratch(options)):
         return IndependentSearch(_judged_by(problem, "BIC"), sampled).finish()
     chunk = sampled.evidence()[1]
-    components, why = PrincipalComponents(joined, chunk, problem.workers), ""
-    if not _is_factor_model_given(problem.families, problem.options):
-        why = (
-            adequacy.obstacle(
-                components, chunk.row_weights, min(problem.options.n_components or [1])
-            )
-            or ""
-        )
-        if not why:
-            independent = IndependentSearch(_judged_by(problem, EBC), sampled, components)
-            if not (why := independent.inadequacy() or ""):
-                return _because(independent.finish(), "they describe the rows adequately")
-            del independent
+    components = PrincipalComponents(joined, chunk, problem.workers)
+    if _is_factor_model_given(problem.families, options):
+        return RankSearch(_judged_by(problem, "ICL"), sampled, components).finish()
+    why = adequacy.obstacle(components, chunk.row_weights, min(options.n_components or [1]))
+    if why is None:
+        independent = IndependentSearch(_judged_by(problem, EBC), sampled, components)
+        why = independent.inadequacy()
+        if why is None:
+            return _because(independent.finish(), "they describe the rows adequately")
+        del independent  # to free its packed rows
     ranks = RankSearch(_judged_by(problem, "ICL"), sampled, components)
-    if why and not ranks.is_one_cloud and _are_time_courses(components):
+    if not ranks.is_one_cloud and _are_time_courses(components):
         return _because(IndependentSearch(_judged_by(problem, "ICL"), sampled).finish(), _MODULES)
     return _because(ranks.finish(), why)
 
 
 def _is_factor_model_given(families: dict[str, BlockFamily], options: Options) -> bool:
-    return options.covariance == FACTOR or any(family.wants_factors for family in families.values())
+    by_a_block = any(family.wants_factors for family in families.values())
+    return by_a_block or is_factor_model(options.covariance)
 
 
 def _is_from_scratch(options: Options) -> bool:
@@ -81,9 +75,8 @@ def _is_from_scratch(options: Options) -> bool:
 
 def _judged_by(problem: Problem, criterion: str) -> Problem:
     """Give a problem its model's own criterion, unless the user has named one."""
-    return (
-        problem.with_options(criterion=criterion) if problem.options.criterion == AUTO else problem
-    )
+    is_named = problem.options.criterion != AUTO
+    return problem if is_named else problem.with_options(criterion=criterion)
 
 
 def _because(found: tuple[Search, Outcome], why: str) -> tuple[Search, Outcome]:

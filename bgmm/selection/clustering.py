@@ -17,9 +17,9 @@ from bgmm.selection.guidance import guided
 from bgmm.selection.options import Options
 from bgmm.selection.outcome import Outcome
 from bgmm.selection.problem import Problem
-from bgmm.selection.publishing import assign_rows, best_model
 from bgmm.selection.sampling import Sampled
 from bgmm.selection.search import Search
+from bgmm.selection.winner import assign_rows, best_model
 from bgmm.support.arrays import Array
 from bgmm.support.progress import progress_bar
 from bgmm.support.workers import Workers

@@ -23,9 +23,8 @@ def confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -
     """Warn of each covariate that the clusters all but determine."""
     edges, advice = np.cumsum([len(variable.means) for variable in variables])[:-1], []
     centred = design - design.mean(axis=0)
-    between = ((shares.T @ centred) ** 2 / np.maximum(shares.sum(axis=0), 1e-9)[:, None]).sum(
-        axis=0
-    )
+    sizes = np.maximum(shares.sum(axis=0), 1e-9)[:, None]
+    between = ((shares.T @ centred) ** 2 / sizes).sum(axis=0)
     ratios = between / np.maximum((centred**2).sum(axis=0), 1e-300) * (np.ptp(design, axis=0) > 0)
     for variable, part in zip(variables, np.split(ratios, edges), strict=True):
         if part.max() > _CONFOUNDED:

@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     n_parameters: Any
     entropy: Any
     choice: Any  # minus the log prior of the choice of columns
-    noise: Any
+    noise: Any  # whether there is a noise component
 
 
 def cost_per_parameter(criterion: str, n: float) -> float:
@@ -45,9 +45,8 @@ def empirical_bayes(fits: Evidence, single: Evidence) -> Any:
     """
     n, common = fits.n, single.n_parameters + fits.noise
     added = np.maximum(fits.n_parameters - common, 1e-9)
-    gain = (
-        fits.log_likelihood - single.log_likelihood + n * math.log(fits.n_clusters) - fits.entropy
-    )
+    log_ratio = fits.log_likelihood - single.log_likelihood
+    gain = log_ratio + n * math.log(fits.n_clusters) - fits.entropy
     cost = 1 + np.log(np.clip(2 * gain / added, 1, n))
     return common * math.log(n) + added * cost + 2 * fits.choice - 2 * fits.log_likelihood
 
@@ -56,9 +55,6 @@ def is_chance(fits: Evidence, single: Evidence) -> Any:
     """Mark the fits that beat a `single` cluster only by having had many columns to choose from."""
     few_rows = 1 - (fits.n_clusters + 2) / fits.n  # their likelihood ratios run high
     gain = 2 * (fits.log_likelihood - single.log_likelihood) * few_rows
-    needed = (
-        _PER_PARAMETER * (fits.n_parameters - single.n_parameters)
-        + _PER_CHOICE * fits.choice
-        + _IN_ALL
-    )
+    added = fits.n_parameters - single.n_parameters
+    needed = _PER_PARAMETER * added + _PER_CHOICE * fits.choice + _IN_ALL
     return (fits.choice > 0) & (gain < needed)

@@ -9,11 +9,12 @@ from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, Structure
 from bgmm.selection.outcome import Candidate, Outcome, best_of_each, runs_of, trace_of
 from bgmm.selection.problem import Problem
-from bgmm.selection.search import Search, Starts
+from bgmm.selection.runs import Starts
+from bgmm.selection.search import Search
 from bgmm.selection.split_merge import margin
 from bgmm.support.arrays import Array
 
-_ONLY = np.zeros(1, int)
+_ONLY = np.zeros(1, int)  # the data sets of a problem that has just one
 
 
 def finish(
@@ -26,12 +27,11 @@ def finish(
     """
     finisher = _Finisher(problem, rough, chosen, keep_k)
     # From the best K down, so that each knows how the one above it fared; then the rest.
-    for k in sorted(
-        finisher.ranked, key=lambda k: (k > finisher.ranked[0], abs(k - finisher.ranked[0]))
-    ):
+    ranked = finisher.ranked
+    for k in sorted(ranked, key=lambda k: (k > ranked[0], abs(k - ranked[0]))):
         finisher.finish(k)
-    if finisher.ranked and np.isinf(finisher.final.best_score()[0]):
-        finisher.force(finisher.ranked[0])
+    if ranked and np.isinf(finisher.final.best_score()[0]):
+        finisher.force(ranked[0])
     return finisher.final, finisher.outcome()
 
 
@@ -40,7 +40,7 @@ class _Finisher:
 
     def __init__(self, problem: Problem, rough: Search, chosen: int, keep_k: bool) -> None:
         self._problem, self._rough, self._chosen, self._keep_k = problem, rough, chosen, keep_k
-        self._runs, self._is_same = runs_of(rough, chosen), rough.problem is problem
+        self._runs, self._is_same_problem = runs_of(rough, chosen), rough.problem is problem
         self._scores = {k: rough.score(k)[chosen] for k in rough.candidates}
         self.ranked = sorted(
             (k for k, score in self._scores.items() if score < np.inf), key=self._scores.__getitem__
@@ -53,7 +53,7 @@ class _Finisher:
         best, rules = self.final.best_score()[0], self._problem.options.rules
         if self._may_win(k, best):
             self._run(k, self._contenders(k), rules)
-        elif not self._is_same:
+        elif not self._is_same_problem:
             self._run(k, [self._leader(k)], replace(rules, max_iter=0))
             if self._problem.n == self._rough.problem.n:  # the rows are the same, so nothing moved
                 status = self.final.batches[-1].status
@@ -67,9 +67,8 @@ class _Finisher:
         if options.equal_weights == AUTO:
             self._run(k, [leader._replace(equal_weights=True)], options.rules)
         if np.isinf(self.final.score(k)[0]):
-            self._run(
-                k, [leader], replace(options.rules, max_iter=0), self._rough.leaders[k].previous
-            )
+            no_passes = replace(options.rules, max_iter=0)
+            self._run(k, [leader], no_passes, self._rough.leaders[k].previous)
 
     def outcome(self) -> Outcome:
         """Return the finished runs, and the rough ones that still say something."""
@@ -77,18 +76,17 @@ class _Finisher:
         redone = {(run.n_clusters, run.structure) for run in finished}
 
         def is_kept(run: Candidate) -> bool:
-            if not self._is_same:
+            if not self._is_same_problem:
                 return run.is_rejected and run.n_clusters not in self.ranked
             # A rough run must not win where the finished ones have fallen back.
-            return (run.n_clusters, run.structure) not in redone and (
-                run.is_rejected or run.score > best
-            )
+            is_behind = run.is_rejected or run.score > best
+            return is_behind and (run.n_clusters, run.structure) not in redone
 
         candidates = best_of_each([*finished, *filter(is_kept, self._runs)], self._rough.candidates)
         return Outcome(candidates, self._runs, trace_of(self.final), self._rough.hit_limit)
 
     def _may_win(self, k: int, best: float) -> bool:
-        if self._is_same or np.isinf(best):
+        if self._is_same_problem or np.isinf(best):
             return self._scores[k] <= best + margin(self._problem)
         has_more_rows = self._problem.n > self._rough.problem.n and not self._keep_k
         return (has_more_rows and abs(k - self.ranked[0]) == 1) or self._has_lost_a_cluster(k + 1)
@@ -109,20 +107,19 @@ class _Finisher:
         leader, noise = self._leader(k), self._problem.options.noise
         limit = self._scores[k] + margin(self._rough.problem)
         rivals = [run.structure for run in self._runs if run.n_clusters == k and run.score <= limit]
-        if not self._is_same and noise == AUTO:  # for outliers that the search did not see
+        if not self._is_same_problem and noise == AUTO:  # for outliers that the search did not see
             rivals.append(leader._replace(noise=True))
-        return list(
-            dict.fromkeys([leader, *(one for one in rivals if one.noise or noise is not True)])
-        )
+        allowed = [rival for rival in rivals if rival.noise or noise is not True]
+        return list(dict.fromkeys([leader, *allowed]))
 
     def _run(
-        self, k: int, structures: list[Structure], rules: StoppingRules, source: Array | None = None
+        self, k: int, structures: list[Structure], rules: StoppingRules, given: Array | None = None
     ) -> None:
-        """Start each structure from the leader's statistics, scaled to the problem's rows."""
+        """Start each structure from the given statistics or the leader's, scaled to all rows."""
         problem, rough = self._problem, self._rough
-        source = (rough.leaders[k].stats if source is None else source)[self._chosen]
-        stats = np.zeros((k + problem.joint.product.n_spare, source.shape[1]))
-        stats[: len(source)] = source * (problem.n / rough.problem.n)
+        rough_stats = (rough.leaders[k].stats if given is None else given)[self._chosen]
+        stats = np.zeros((k + problem.joint.product.n_spare, rough_stats.shape[1]))
+        stats[: len(rough_stats)] = rough_stats * (problem.n / rough.problem.n)
         sets = _ONLY.repeat(len(structures))
         starts = Starts(
             sets,

@@ -12,9 +12,8 @@ from bgmm.starts import moves
 from bgmm.starts.views import Views
 from bgmm.support.arrays import Array
 
-GAP = (
-    0.7  # two clusters have a gap if the density between them falls to this share of the lower peak
-)
+# Two clusters have a gap if the density between them falls to this share of the lower peak.
+GAP = 0.7
 
 
 def valleys(points: Array, memberships: Array, n_known: int = 0) -> Array:
@@ -28,19 +27,15 @@ def valleys(points: Array, memberships: Array, n_known: int = 0) -> Array:
     n_known : int
         The first so many clusters are known to be distinct, and get 0.
     """
-    points, memberships = (
-        np.ascontiguousarray(points[:, points.any(axis=0)]),
-        np.ascontiguousarray(memberships),
-    )
+    points = np.ascontiguousarray(points[:, points.any(axis=0)])
+    memberships = np.ascontiguousarray(memberships)
     sizes, width = memberships.sum(axis=0) + 1e-9, points.shape[1]
     means = memberships.T @ points / sizes[:, None]
-    squares = (memberships.T[:, None] * points.T) @ points - sizes[:, None, None] * means[
-        :, None
-    ] * means[..., None]
+    squares = (memberships.T[:, None] * points.T) @ points
+    squares -= sizes[:, None, None] * means[:, None] * means[..., None]
     pooled = squares.sum(axis=0) / sizes.sum() + 1e-9 * np.diag(points.var(axis=0) + 1e-200)
-    volumes = (np.einsum("ij,kij->k", np.linalg.inv(pooled), squares) / width + VOLUME_ROWS) / (
-        sizes + VOLUME_ROWS
-    )
+    traces = np.einsum("ij,kij->k", np.linalg.inv(pooled), squares)
+    volumes = (traces / width + VOLUME_ROWS) / (sizes + VOLUME_ROWS)
     rows = SHRINKAGE * width
     scatters = (squares + rows * volumes[:, None, None] * pooled) / (sizes + rows)[:, None, None]
     out = np.zeros((len(sizes), len(sizes)))
@@ -55,10 +50,9 @@ def require_gaps(search: Search, views: Views, sets: Array, every_k: bool = Fals
     The pair with the least of a gap is merged, as a start for K - 1. The lowest K is always left.
     With `every_k`, the best fit of each K is judged.
     """
-    passed, lowest = (
-        {k: np.full(search.problem.n_sets, np.inf) for k in search.candidates},
-        search.candidates[0],
-    )
+    lowest = search.candidates[0]
+    # The score of the last fit that had gaps; a better one must be judged anew.
+    passed = {k: np.full(search.problem.n_sets, np.inf) for k in search.candidates}
     while True:
         best_k = search.best_k()[sets]
         waiting = {
@@ -66,7 +60,8 @@ def require_gaps(search: Search, views: Views, sets: Array, every_k: bool = Fals
             for k in passed
             if k > lowest
         }
-        if not (k := max((k for k, own in waiting.items() if len(own)), default=0)):
+        k = max((k for k in waiting if len(waiting[k])), default=0)
+        if not k:
             return
         passed[k][waiting[k]] = search.score(k)[waiting[k]]
         failed = _reject_and_merge(search, views, k, waiting[k])
@@ -77,9 +72,8 @@ def veto_without_gaps(search: Search, views: Views, previous: Array, fits: Fits)
     """Return the status (B,) of fits in which two clusters have no gap, and 0 for the others."""
     responsibilities = search.problem.rows.responsibilities(previous, fits)
     worst = _valleys(search, views, fits.sample, responsibilities).max(axis=(1, 2))
-    is_lowest = (
-        responsibilities.shape[2] - search.problem.rows.product.n_spare == search.candidates[0]
-    )
+    k = responsibilities.shape[2] - search.problem.rows.product.n_spare
+    is_lowest = k == search.candidates[0]
     return np.where((worst > GAP) & (not is_lowest), Status.NO_GAP.value, 0)
 
 
@@ -90,25 +84,18 @@ def _reject_and_merge(search: Search, views: Views, k: int, sets: Array) -> Arra
     if failed.any():
         search.reject(k, sets[failed], Status.NO_GAP)
         if k > 2 and k - 1 in search.candidates:
-            pairs, labels = (
-                np.divmod(found[failed].argmax(axis=1), k),
-                responsibilities[failed].argmax(axis=2),
-            )
-            short_runs(
-                search, k - 1, moves.merged("merge without a gap", sets[failed], labels, *pairs)
-            )
+            pairs = np.divmod(found[failed].argmax(axis=1), k)
+            labels = responsibilities[failed].argmax(axis=2)
+            partitions = moves.merged("merge without a gap", sets[failed], labels, *pairs)
+            short_runs(search, k - 1, partitions)
     return sets[failed]
 
 
 def _valleys(search: Search, views: Views, sets: Array, responsibilities: Array) -> Array:
-    k, n_known = (
-        responsibilities.shape[2] - search.problem.rows.product.n_spare,
+    k = responsibilities.shape[2] - search.problem.rows.product.n_spare
+    memberships, n_known = (
+        responsibilities[..., :k] * views.weights[:, None],
         search.problem.n_known,
     )
-    memberships = responsibilities[..., :k] * views.weights[:, None]
-    return np.array(
-        [
-            valleys(views.coordinates[at], own, n_known)
-            for at, own in zip(sets, memberships, strict=True)
-        ]
-    )
+    by_set = zip(sets, memberships, strict=True)
+    return np.array([valleys(views.coordinates[at], shares, n_known) for at, shares in by_set])

@@ -11,7 +11,7 @@ from bgmm.data.blocks import Block, label
 from bgmm.data.dataset import Dataset, assemble, encode_labels
 from bgmm.families.catalog import MAIN_BLOCKS, title
 from bgmm.families.parameters import take_clusters, take_columns
-from bgmm.families.structure import AUTO, FACTOR
+from bgmm.families.structure import AUTO, is_factor_model
 from bgmm.model import answers, prediction
 from bgmm.model.mixture import Mixture
 from bgmm.selection.options import MAX_CLUSTERS, GivenModel, Options
@@ -43,7 +43,7 @@ def guided(options: Options, dataset: Dataset, kept: dict[str, Array], n: float)
             "two-level columns make a further cluster almost free, so no criterion can choose K "
             "with them. Give one number as n_components, or leave select_columns out"
         )
-    return _within_reach(options, len(dataset.known_names), n)
+    return _with_possible_k(options, len(dataset.known_names), n)
 
 
 def _weights_of(dataset: Dataset, rows: Array) -> Array | None:
@@ -56,11 +56,11 @@ def _defaulted(options: Options, **settings: Any) -> Options:
     return dataclasses.replace(options, **open_)
 
 
-def _fixed(options: Options, k: int, source: str, **changes: Any) -> Options:
+def _fixed(options: Options, k: int, origin: str, **changes: Any) -> Options:
     if not options.range_is_default and k not in (options.n_components or ()):
-        raise ValueError(f"{source} has {k} clusters, unlike n_components; leave n_components out")
+        raise ValueError(f"{origin} has {k} clusters, unlike n_components; leave n_components out")
     if not 1 <= k <= MAX_CLUSTERS:
-        raise ValueError(f"{source} has {k} clusters; give from 1 to {MAX_CLUSTERS}")
+        raise ValueError(f"{origin} has {k} clusters; give from 1 to {MAX_CLUSTERS}")
     return dataclasses.replace(
         options, n_components=(k,), range_is_default=False, algorithm=None, **changes
     )
@@ -79,7 +79,7 @@ def _from_model(
     options: Options, model: Mixture, dataset: Dataset, kept: dict[str, Array]
 ) -> Options:
     options = _defaulted(options, **model.structure._asdict())
-    if options.covariance == FACTOR:
+    if is_factor_model(options.covariance):
         return _fixed(
             options, model.n_components, "the starting model", init=_labels_under(model, dataset)
         )
@@ -90,10 +90,8 @@ def _from_model(
     if dataset.table.known is not None and len(dataset.known_names) <= model.n_components:
         alone = dataclasses.replace(model.without_noise(), parameters=parameters, factors=None)
         order = _known_first(alone, dataset, kept)
-        weights, parameters = (
-            weights[order],
-            {n: take_clusters(p, order) for n, p in parameters.items()},
-        )
+        weights = weights[order]
+        parameters = {name: take_clusters(block, order) for name, block in parameters.items()}
     given = GivenModel(lambda joint: joint.coefficients(weights, noise, parameters))
     if options.rules.max_iter == 0:
         raise ValueError("max_iter=0 with a starting model fits nothing; use its predict method")
@@ -133,14 +131,15 @@ def _matching(model: Mixture, name: str, dataset: Dataset, kept: Array) -> Any:
     if schema.named and dataset.columns[name] is not None:
         positions = schema.modelled.get_indexer(names[kept])
     elif len(names) in (len(schema.columns), len(schema.kept)):
-        own = schema.kept if len(names) == len(schema.columns) else np.arange(len(names))
-        positions = pd.Index(own).get_indexer(kept)
+        modelled = schema.kept if len(names) == len(schema.columns) else np.arange(len(names))
+        positions = pd.Index(modelled).get_indexer(kept)
     else:
         raise ValueError(
             f"{title(name)} has {len(names)} columns but the starting model has "
             f"{len(schema.columns)}; pass the same columns"
         )
-    if len(absent := kept[positions < 0]):
+    absent = kept[positions < 0]
+    if len(absent):
         raise ValueError(
             f"the starting model lacks column {label(names, absent[0])} of {title(name)}; "
             "drop it, or start from the model's labels instead"
@@ -148,7 +147,7 @@ def _matching(model: Mixture, name: str, dataset: Dataset, kept: Array) -> Any:
     return take_columns(model.parameters[name], positions)
 
 
-def _within_reach(options: Options, n_known: int, n: float) -> Options:
+def _with_possible_k(options: Options, n_known: int, n: float) -> Options:
     if n < 2:
         raise ValueError(
             f"the rows' weights add up to {n:g}. sample_weight counts copies of a row, so scale it "

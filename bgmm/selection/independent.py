@@ -37,9 +37,8 @@ class IndependentSearch:
         elif options.method == AUTO and self._chooses_k and sampled.repeats.are_copies:
             self._search = search_from_given_starts(sample, sample)
         else:
-            self._search = search_from_given_starts(
-                problem, problem.on(sampled.chunk) if sampled.is_partial else problem
-            )
+            for_starts = problem.on(sampled.chunk) if sampled.is_partial else problem
+            self._search = search_from_given_starts(problem, for_starts)
 
     def inadequacy(self) -> str | None:
         """Say what the best fit gets wrong, if anything."""
@@ -47,11 +46,8 @@ class IndependentSearch:
         if np.isinf(self._search.score(k)[0]):
             return "every fit of the independent model collapsed"
         (structure,), _ = self._search.leading(k, np.zeros(1, int))
-        if (
-            structure.select_columns
-            and not self._chooses_k
-            and not self._search.beats_one_cluster(k)
-        ):
+        selects_for_given_k = structure.select_columns and not self._chooses_k
+        if selects_for_given_k and not self._search.beats_one_cluster(k):
             return "no few columns tell so many clusters apart"
         return self._residuals(self._search, k).inadequacy(self._chooses_k)
 
@@ -74,12 +70,10 @@ class IndependentSearch:
     def _residuals(self, search: Search, k: int) -> Residuals:
         assert self._components is not None
         problem, chunk, only = search.problem, self._chunk, np.zeros(1, int)
-        fits = problem.fits(search.leading(k, only)[0], k, only)
-        estimate = problem.joint.product.estimate(search.leaders[k].previous, fits, problem.n)
+        estimate = search.estimate(k)
         rows = problem.rows if problem.table.whole is chunk else problem.on(chunk).rows
-        memberships = (
-            rows.posterior(estimate.coefficients, only)[0, :, :k] * chunk.row_weights[:, None]
-        )
+        responsibilities = rows.posterior(estimate.coefficients, only)[0, :, :k]
+        memberships = responsibilities * chunk.row_weights[:, None]
         parameters = problem.joint.parameters(estimate)
         continuous = {name: parameters[name] for name in self._components.families}
         return Residuals(self._components.scaled, chunk, continuous, memberships, problem.n_known)

@@ -35,19 +35,15 @@ def set_aside(dataset: Dataset, profile: Profile, kept: dict[str, Array]) -> pd.
         left_out = np.delete(np.arange(len(columns.low)), kept[name])
         is_empty, varies = (columns.low > columns.high)[left_out], columns.varies[left_out]
         reasons = np.select([is_empty, varies], ["empty", "a copy of another column"], "constant")
-        rows += [
-            (name, *pair)
-            for pair in zip(dataset.names(name)[left_out], reasons.tolist(), strict=True)
-        ]
+        pairs = zip(dataset.names(name)[left_out], reasons.tolist(), strict=True)
+        rows += [(name, column, reason) for column, reason in pairs]
     return pd.DataFrame(rows, columns=["block", "column", "reason"])
 
 
 def advice(model: Mixture, sampled: Sampled) -> list[str]:
     """Return warnings on cells that were fitted as they are, but probably should not have been."""
-    rows, linked = (
-        sampled.chunk.take(slice(0, _ADVISED_ON)),
-        model.factors.space.families if model.factors else {},
-    )
+    rows = sampled.chunk.take(slice(0, _ADVISED_ON))
+    linked = model.factors.space.families if model.factors else {}
     names = [name for name in model.parameters if name not in linked]
     found = {
         name: model.families[name].advice(rows.columns(name, slice(_ADVISED_ON))) for name in names
@@ -64,20 +60,23 @@ def on_data(
         counts = "; ".join(f"{title(name)} has {size}" for name, size in sizes.items())
         shared = f"{sum(sizes.values()) - n_rows} are in both blocks; " if len(sizes) == 2 else ""
         notes.append(f"Of {n_rows} rows matched by id, {shared}{counts}. All are clustered.")
-    remarks = [(name, model.families[name].remark(own)) for name, own in profile.columns.items()]
-    for name, scaling in model.factors.space.scalings.items() if model.factors else ():
-        remarks.append((name, model.factors.space.families[name].link_in_words(scaling.link)))  # type: ignore[union-attr]
+    remarks = [
+        (name, model.families[name].remark(columns)) for name, columns in profile.columns.items()
+    ]
+    if model.factors:
+        families, scalings = model.factors.space.families, model.factors.space.scalings
+        remarks += [(name, families[name].link_in_words(scalings[name].link)) for name in scalings]
     notes += [_sentence(name, text) for name, text in remarks if text]
     if profile.n_empty:
         notes.append(
             f"{profile.n_empty} rows have no data; their responsibilities are the weights."
         )
-    for (name, reason), own in (
-        left_out.groupby(["block", "reason"], sort=False) if len(left_out) else ()
-    ):
-        notes.append(f"Set aside from {title(name)} as {reason}: {first_few(list(own.column))}.")
+    groups = left_out.groupby(["block", "reason"], sort=False) if len(left_out) else ()
+    for (name, reason), group in groups:
+        notes.append(f"Set aside from {title(name)} as {reason}: {first_few(list(group.column))}.")
     for name, parameters in model.parameters.items():
-        if len(spiked := model.columns[name][spiked_columns(parameters)]):
+        spiked = model.columns[name][spiked_columns(parameters)]
+        if len(spiked):
             notes.append(
                 f"In {title(name)}, a heavily tied value is modelled as a point mass in "
                 f"{first_few(list(spiked))}."
@@ -137,10 +136,9 @@ def _rejected(outcome: Outcome) -> dict[Status, list[int]]:
     """Group the K that have no sound candidate by the reason that their runs got furthest to."""
     sound = {candidate.n_clusters for candidate in outcome.candidates if not candidate.is_rejected}
     by_k: dict[int, Status] = {}
-    for candidate in (own for own in outcome.candidates if own.n_clusters not in sound):
-        by_k[candidate.n_clusters] = max(
-            candidate.status, by_k.get(candidate.n_clusters, candidate.status)
-        )
+    for run in outcome.candidates:
+        if run.n_clusters not in sound:
+            by_k[run.n_clusters] = max(run.status, by_k.get(run.n_clusters, run.status))
     return {
         status: [k for k in by_k if by_k[k] == status] for status in dict.fromkeys(by_k.values())
     }

@@ -81,16 +81,8 @@ def runs_of(search: Search, sample: int = 0) -> list[Candidate]:
             status = Status(batch.status[at])
             score = np.inf if status >= Status.COLLAPSED else float(batch.score[at])
             evidence = Evidence(n, k, *(field[at].item() for field in fields))
-            runs.append(
-                Candidate(
-                    batch.structure(at),
-                    batch.name[at],
-                    evidence,
-                    score,
-                    status,
-                    int(batch.n_iter[at]),
-                )
-            )
+            start, n_iter = batch.name[at], int(batch.n_iter[at])
+            runs.append(Candidate(batch.structure(at), start, evidence, score, status, n_iter))
     return runs
 
 
@@ -99,16 +91,19 @@ def best_of_each(runs: Sequence[Candidate], values_of_k: Sequence[int]) -> list[
     kept: dict[tuple[int, Structure], Candidate] = {}
     for run in (run for run in runs if run.n_clusters in values_of_k):
         key = run.n_clusters, run.structure
-        # Of rejected runs, the one that got furthest says most.
-        kept[key] = min(
-            kept.get(key, run), run, key=lambda own: (own.score, -own.status * own.is_rejected)
-        )
+        kept[key] = min(kept.get(key, run), run, key=_preference)
     return sorted(kept.values(), key=lambda run: run.n_clusters)
+
+
+def _preference(run: Candidate) -> tuple[float, int]:
+    """Order runs by score. Of rejected runs, the one that got furthest says most."""
+    return run.score, -run.status * run.is_rejected
 
 
 def trace_of(search: Search) -> Array:
     """Return the objective after each step of the best run on a single data set."""
-    if np.isinf(search.score(k := int(search.best_k()[0]))[0]):
+    k = int(search.best_k()[0])
+    if np.isinf(search.score(k)[0]):
         return np.empty(0)
     leaders = search.leaders[k]
     return search.batches[leaders.batch[0]].trace(leaders.run[0])

@@ -60,9 +60,9 @@ class Problem:
         """The blocks' terms, with room for noise unless the options rule it out."""
         families, blocks, options = self.families, self.blocks, self.options
         builders = {
-            name: functools.partial(own.terms, blocks[name]) for name, own in families.items()
+            name: functools.partial(family.terms, blocks[name]) for name, family in families.items()
         }
-        hard = {name for name, own in families.items() if own.kind in options.hard} | options.hard
+        hard = options.hard | {name for name in families if families[name].kind in options.hard}
         return Joint(builders, None if options.noise is False else self.background(), hard)
 
     @functools.cached_property
@@ -105,23 +105,22 @@ class Problem:
         }
         given = {name: getattr(options, name) for name in guesses}
         allowed: dict[str, list[Any]] = {
-            name: guesses[name] if own == AUTO else [own] for name, own in given.items()
+            name: guesses[name] if value == AUTO else [value] for name, value in given.items()
         }
-        # A block that leaves the choice open speaks last, and so for the structure.
+        # Blocks that leave the choice open come last, so that their values override the others'.
         for family in sorted(self.families.values(), key=lambda family: family.is_free):
-            own = family.choices(options.beta_precision)
-            allowed |= {name: values if several else values[:1] for name, values in own.items()}
+            for name, values in family.choices(options.beta_precision).items():
+                allowed[name] = values if several else values[:1]
         return {name: allowed.get(name, [None]) for name in Structure._fields}
 
     def fits(self, structures: Sequence[Structure], n_clusters: int, sets: Array) -> Fits:
         """Return a fit for each of some data sets (B,), with one structure for all or one each."""
         distinct = {structure: at for at, structure in enumerate(dict.fromkeys(structures))}
         which = np.zeros(len(sets), int) + [distinct[structure] for structure in structures]
-        tied = np.zeros(
-            (len(distinct), 1 + max(block.position for block in self.blocks.values())), bool
-        )
+        n_blocks = 1 + max(block.position for block in self.blocks.values())
+        tied = np.zeros((len(distinct), n_blocks), bool)
         for name, family in self.families.items():
-            tied[:, self.blocks[name].position] = [family.is_tied(own) for own in distinct]
+            tied[:, self.blocks[name].position] = list(map(family.is_tied, distinct))
         flags = [
             (bool(s.select_columns), s.has_two_levels, s.noise, s.equal_weights) for s in distinct
         ]

@@ -47,8 +47,9 @@ class RankSearch:
         others = {
             name: chunk.blocks[name] for name in problem.families if name not in components.families
         }
-        stacked = _under(problem, family).on(chunk._replace(blocks=others | {FACTORS: cells}))
-        if not isinstance(init := problem.options.init, str):  # there is no noise yet to start in
+        stacked = _with_factor(problem, family).on(chunk._replace(blocks=others | {FACTORS: cells}))
+        init = problem.options.init
+        if not isinstance(init, str):  # there is no noise yet to start in
             init = np.where(init < max(problem.options.n_components or ()), init, -1)[positions]
         stacked = replace(stacked, n_sets=len(ranks)).with_options(noise=False, init=init)
         self._views = Views(stacked.table.whole, stacked.families, stacked.blocks)
@@ -74,7 +75,7 @@ class RankSearch:
         if sampled.is_partial:  # on all rows another K may win
             require_gaps(search, views, np.array([chosen]), every_k=True)
         family = self._components.family([self._ranks[chosen]], self._has_missing, max(self._ranks))
-        problem = _under(self._problem, family)
+        problem = _with_factor(self._problem, family)
         if sampled.evidence()[1] is sampled.table.whole:
             whole, cells = sampled.table.whole, family.project(self._components.scaled)
             problem = replace(
@@ -105,11 +106,10 @@ def _is_wide_noise(components: PrincipalComponents) -> bool:
     return width > n_rows and not components.n_signal
 
 
-def _under(problem: Problem, family: Factor) -> Problem:
+def _with_factor(problem: Problem, family: Factor) -> Problem:
     """Return the problem with the factor family in place of the blocks in its space."""
-    others = {
-        name: own for name, own in problem.families.items() if name not in family.space.families
-    }
+    others = {name: f for name, f in problem.families.items() if name not in family.space.families}
+    # Of the scores' summary only the width is read, which sets the margin of a rough search.
     columns = Columns(*np.zeros((6, int(np.mean(family.ranks)))))
     scores = BlockSummary(FACTORS, len(problem.blocks), columns, None, problem.n, 0.0)
     # Shrinkage is no exact ascent, on which acceleration and its stopping rule would rest.

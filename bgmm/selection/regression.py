@@ -82,7 +82,7 @@ def _whitening(design: Array, weights: Array) -> Array:
 
 
 def _standardise(values: Array) -> Array:
-    """Standardise columns (n, p) in place, once stray cells are drawn in; return the deviations."""
+    """Standardise columns (n, p) in place, once stray cells are clipped; return the deviations."""
     ordered, counts = np.sort(values.T, axis=1), (~np.isnan(values)).sum(axis=0)
     share = np.clip(1.5 / len(values), 0.01, 0.2)
     low, high = quantiles_of(ordered, counts, np.array([share, 1 - share])).T
@@ -104,10 +104,8 @@ def _slopes(values: Array, basis: Array, memberships: Array) -> Array:
     gram = np.stack([seen.T @ (basis * (weights * column)[:, None]) for column in basis.T], axis=1)
     means = sums / counts[:, None]  # (p or 1, r, K)
     gram += _RIDGE * len(values) * np.eye(rank) - means @ sums.swapaxes(1, 2)
-    cross = (
-        values.T @ (basis * weights[:, None])
-        - (means @ (values.T @ memberships)[..., None])[..., 0]
-    )
+    cross = values.T @ (basis * weights[:, None])
+    cross -= (means @ (values.T @ memberships)[..., None])[..., 0]
     if len(gram) == 1:
         return np.linalg.solve(gram[0], cross.T)
     return np.linalg.solve(gram, cross[..., None])[..., 0].T

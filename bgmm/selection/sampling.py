@@ -93,11 +93,8 @@ class Sampled:
     ) -> Problem:
         """Return the problem on all rows, with families scaled to the sample's distinct ones."""
         rows, n = self.repeats.to_survey(), float(self.repeats.copies.sum())
-        surveyed = (
-            self.chunk
-            if np.array_equal(rows, np.arange(self.chunk.n_rows))
-            else self.chunk.take(rows)
-        )
+        is_every_row = np.array_equal(rows, np.arange(self.chunk.n_rows))
+        surveyed = self.chunk if is_every_row else self.chunk.take(rows)
         modelled = {name: family for name, family in families.items() if len(self.kept[name])}
         blocks = {
             name: BlockSummary(

@@ -5,18 +5,18 @@ The default, the paper's methods, simulations and refits differ only in the star
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from bgmm.em.fits import Fits, Status, Step, is_rejected
 from bgmm.em.loop import Runs, run_em
-from bgmm.em.stopping import ShortRuns, StoppingRules
+from bgmm.em.product import Estimate
+from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import Structure
-from bgmm.selection import criteria
+from bgmm.selection import criteria, scoring
 from bgmm.selection.criteria import Evidence
-from bgmm.selection.problem import Problem, structures_of
+from bgmm.selection.problem import Problem
+from bgmm.selection.runs import Batch, Leaders, Starts
 from bgmm.starts.known import align_labels
 from bgmm.starts.moves import Partitions
 from bgmm.support.arrays import Array
@@ -26,44 +26,6 @@ PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
 _BATCH_CELLS = 2**20  # in the statistics of one batch
 
 Veto = Callable[[Array, Fits], Array]  # from the statistics behind some fits to a `Status` or 0
-
-
-class Starts(NamedTuple):
-    """Where B runs begin. `stats` makes their sufficient statistics, a batch at a time."""
-
-    sample: Array
-    name: Array
-    structures: Sequence[Structure]  # one for all, or one each
-    stats: Callable[[slice], Array]
-    rejection: Array | None = None  # of an earlier stage, as in `Step`
-
-
-class Batch(NamedTuple):
-    """How B runs with one K ended."""
-
-    sample: Array
-    name: Array
-    structures: Sequence[Structure]
-    evidence: Evidence
-    score: Array  # by the criterion in use
-    status: Array
-    n_iter: Array
-    trace: Callable[[int], Array]
-
-    def structure(self, run: int) -> Structure:
-        """Return one run's structure."""
-        return self.structures[min(run, len(self.structures) - 1)]
-
-
-@dataclass
-class Leaders:
-    """The best run with one K on each of S data sets. Without one, the score is infinite."""
-
-    score: Array
-    batch: Array  # which of the search's batches holds the run,
-    run: Array  # and where
-    previous: Array  # (S, clusters, statistics), as in `Step`
-    stats: Array
 
 
 class Search:
@@ -93,10 +55,10 @@ class Search:
         for k in options.n_components or range(lowest, highest + 1):
             self.candidates.append(k)
             yield k, sets
-            if options.n_components is None and not len(
-                sets := sets[k - self.best_k()[sets] < PATIENCE]
-            ):
-                return
+            if options.n_components is None:
+                sets = sets[k - self.best_k()[sets] < PATIENCE]
+                if not len(sets):
+                    return
         self.hit_limit = options.n_components is None and highest == MAX_SEARCHED
 
     def score(self, k: int) -> Array:
@@ -117,19 +79,13 @@ class Search:
 
     def leading(self, k: int, sets: Array) -> tuple[list[Structure], Array]:
         """Return the structures of some data sets' leaders, and the names of their starts."""
-        places = list(
-            zip(
-                self.leaders[k].batch[sets].tolist(),
-                self.leaders[k].run[sets].tolist(),
-                strict=True,
-            )
-        )
+        places = self.leaders[k].places(sets)
         names = np.array([self.batches[batch].name[run] for batch, run in places], object)
         return [self.batches[batch].structure(run) for batch, run in places], names
 
     def status(self, k: int, sets: Array) -> Array:
         """Return why some data sets' leaders stopped."""
-        places = zip(self.leaders[k].batch[sets], self.leaders[k].run[sets], strict=True)
+        places = self.leaders[k].places(sets)
         return np.array([self.batches[batch].status[run] for batch, run in places])
 
     def labels(self, k: int, sets: Array) -> Array:
@@ -140,19 +96,23 @@ class Search:
         """Return the leaders' responsibilities (sets, n, clusters), any noise last."""
         return self.problem.rows.responsibilities(*self._models(k, sets))
 
+    def estimate(self, k: int) -> Estimate:
+        """Return the parameters of the first data set's leader."""
+        previous, fits = self._models(k, np.zeros(1, int))
+        return self.problem.joint.product.estimate(previous, fits, self.problem.n)
+
     def from_partitions(
         self, k: int, partitions: Partitions, structures: Sequence[Structure]
     ) -> Starts:
         """Return starts from partitions, once those are made to agree with any known labels."""
         sample, name, labels = partitions
         if (known := self.problem.table.known) is not None:
-            labels = np.array([align_labels(own, known, k) for own in labels])
-        return Starts(
-            sample,
-            name,
-            structures,
-            lambda at: self.problem.rows.sum_by_label(labels[at], k, sample[at]),
-        )
+            labels = np.array([align_labels(partition, known, k) for partition in labels])
+
+        def stats(at: slice) -> Array:
+            return self.problem.rows.sum_by_label(labels[at], k, sample[at])
+
+        return Starts(sample, name, structures, stats)
 
     def from_leaders(self, k: int, sets: Array, structures: Sequence[Structure]) -> Starts:
         """Return starts from where some data sets' leaders ended. A set may be named twice."""
@@ -173,11 +133,11 @@ class Search:
         for at in (slice(first, first + size) for first in range(0, len(starts.sample), size)):
             structures = starts.structures[at] if one_each else starts.structures
             fits = self.problem.fits(structures, k, starts.sample[at])
-            bar = None if to_beat is None else np.minimum(to_beat, self.score(k))
+            best = None if to_beat is None else np.minimum(to_beat, self.score(k))
             first_step = rows.first_step(starts.stats(at), fits)
             if starts.rejection is not None:
                 np.maximum(first_step.rejection, starts.rejection[at], out=first_step.rejection)
-            self.run_from(k, first_step, fits, starts.name[at], structures, rules, bar, veto)
+            self.run_from(k, first_step, fits, starts.name[at], structures, rules, best, veto)
         self.problem.on_run(k)
 
     def run_from(
@@ -192,33 +152,31 @@ class Search:
         veto: Veto | None = None,
     ) -> None:
         """Run one batch on from its first pass, and record it."""
-        rows = self.problem.rows
-        counts = rows.product.n_parameters(k, fits)
-        short_runs = (
-            None
-            if to_beat is None
-            else self._short_runs(self._evidence(k, step, fits, counts), step, to_beat)
-        )
+        problem, rows = self.problem, self.problem.rows
+        counts, short_runs = rows.product.n_parameters(k, fits), None
+        if to_beat is not None:
+            first_score = self._score(scoring.evidence_of(problem, k, step, fits, counts))
+            short_runs = scoring.short_run_rule(problem, step, first_score, to_beat)
         runs = run_em(rows, fits, step, rules, short_runs)
         last, status = runs.last, runs.status
-        evidence = self._evidence(k, last, fits, counts)
+        evidence = scoring.evidence_of(problem, k, last, fits, counts)
         score = self._score(evidence)
         self._reject_chance(evidence, score, status)
         if veto is not None:
-            status = np.where(
-                is_rejected(status), status, np.maximum(status, veto(last.previous, fits))
-            )
+            vetoed = np.maximum(status, veto(last.previous, fits))
+            status = np.where(is_rejected(status), status, vetoed)
         offsets = fits.select_columns * np.log(rows.n) / 2 * counts
         trace = functools.partial(_trace, runs._replace(last=None), offsets)  # type: ignore[arg-type]
-        self.batches.append(
-            Batch(fits.sample, names, structures, evidence, score, status, runs.n_iter, trace)
-        )
-        self._promote(k, last, np.where(is_rejected(status), np.inf, score))
+        batch = Batch(fits.sample, names, structures, evidence, score, status, runs.n_iter, trace)
+        self.batches.append(batch)
+        if k not in self.leaders:
+            self.leaders[k] = Leaders.none(problem.n_sets, last.stats.shape[1:])
+        self.leaders[k].promote(len(self.batches) - 1, batch, last)
 
     def resume(self, k: int, sets: Array, rules: StoppingRules) -> None:
         """Run some data sets' leaders on. The longer runs stand in for them."""
         starts, leaders = self.from_leaders(k, sets, self.leading(k, sets)[0]), self.leaders[k]
-        for batch, run in zip(leaders.batch[sets], leaders.run[sets], strict=True):
+        for batch, run in leaders.places(sets):
             self.batches[batch].score[run] = np.inf
         leaders.score[sets] = np.inf
         self.run(k, starts, rules)
@@ -227,87 +185,35 @@ class Search:
         """Rule out all runs so far with K clusters on some data sets."""
         self.leaders[k].score[sets] = np.inf
         for batch in (batch for batch in self.batches if batch.evidence.n_clusters == k):
-            batch.status[
-                (batch.sample[:, None] == sets).any(axis=1) & ~is_rejected(batch.status)
-            ] = status.value
+            in_sets = (batch.sample[:, None] == sets).any(axis=1)
+            batch.status[in_sets & ~is_rejected(batch.status)] = status.value
 
     def evidence(self, k: int, sets: Array) -> Evidence:
         """Return what the criteria know of some data sets' leaders."""
         batches, runs = self.leaders[k].batch[sets], self.leaders[k].run[sets]
         fields = np.empty((len(Evidence._fields) - 2, len(sets)))
         for batch in np.unique(batches).tolist():
-            fields[:, batches == batch] = np.array(self.batches[batch].evidence[2:])[
-                :, runs[batches == batch]
-            ]
+            of_batch, is_in = np.array(self.batches[batch].evidence[2:]), batches == batch
+            fields[:, is_in] = of_batch[:, runs[is_in]]
         return Evidence(self.problem.n, k, *fields)
 
     @functools.cached_property
     def _single(self) -> Evidence:
-        """One cluster without noise on the first data set, whatever labels are known."""
-        problem, rows, only = self.problem, self.problem.rows, np.zeros(1, np.int64)
-        structure = structures_of(problem.choices(1))[0]._replace(noise=False, select_columns=False)
-        fits = problem.fits([structure], 1, only)
-        stats = rows.sum_by_label(np.zeros((1, rows.n_rows), np.int16), 1, only)
-        likelihood = rows.unlabelled_likelihood(
-            rows.product.estimate(stats, fits, rows.n).coefficients, only
-        )
-        return Evidence(
-            problem.n, 1, likelihood, rows.product.n_parameters(1, fits), 0.0, 0.0, False
-        )
+        return scoring.single_cluster(self.problem)
 
     def _score(self, evidence: Evidence) -> Array:
         if (criterion := self.problem.options.criterion) == criteria.EBC:
             return criteria.empirical_bayes(evidence, self._single)
         return criteria.classic(criterion, evidence)
 
-    def _evidence(self, k: int, step: Step, fits: Fits, counts: Array) -> Evidence:
-        free = counts - step.n_shared
-        return Evidence(
-            self.problem.n, k, step.log_likelihood, free, step.entropy, step.choice, fits.noise
-        )
-
-    def _short_runs(self, evidence: Evidence, step: Step, to_beat: Array) -> ShortRuns:
-        """Take each run's penalty from its first pass, apart from what changes with every pass."""
-        criterion = self.problem.options.criterion
-        cost, with_entropy = (
-            criteria.cost_per_parameter(criterion, self.problem.n) / 2,
-            criterion == "ICL",
-        )
-        changing = cost * step.n_shared - with_entropy * step.entropy
-        return ShortRuns(
-            self._score(evidence) / 2 + step.log_likelihood + changing,
-            cost,
-            with_entropy,
-            -to_beat / 2,
-        )
-
     def _reject_chance(self, evidence: Evidence, score: Array, status: Array) -> None:
         """No classic criterion charges for the choice of columns, so noise would win by it."""
-        applies = (
-            self.problem.n_sets == 1 and np.isfinite(self.score(1)[0]) and evidence.choice.any()
-        )
-        if applies and self.problem.options.criterion in criteria.CRITERIA:
-            by_chance = criteria.is_chance(evidence, self.evidence(1, np.zeros(1, int))) & (
-                score < self.score(1)
-            )
-            status[by_chance & ~is_rejected(status)] = Status.CHANCE_COLUMNS.value
-
-    def _promote(self, k: int, last: Step, score: Array) -> None:
-        """Let the latest batch's best run on each data set lead, if it beats the leader."""
-        n_sets, sample = self.problem.n_sets, self.batches[-1].sample
-        if k not in self.leaders:
-            places, stats = np.zeros((2, n_sets), int), np.zeros((2, n_sets, *last.stats.shape[1:]))
-            self.leaders[k] = Leaders(np.full(n_sets, np.inf), *places, *stats)
-        leaders, order = self.leaders[k], np.lexsort((score, sample))
-        best = order[np.r_[True, sample[order[1:]] != sample[order[:-1]]]]
-        best = best[score[best] < leaders.score[sample[best]]]
-        sets = sample[best]
-        leaders.score[sets], leaders.batch[sets], leaders.run[sets] = (
-            score[best],
-            len(self.batches) - 1,
-            best,
-        )
-        leaders.previous[sets], leaders.stats[sets] = last.previous[best], last.stats[best]
+        is_classic = self.problem.options.criterion in criteria.CRITERIA
+        has_single = self.problem.n_sets == 1 and np.isfinite(self.score(1)[0])
+        if is_classic and has_single and evidence.choice.any():
+            by_chance = criteria.is_chance(evidence, self.evidence(1, np.zeros(1, int)))
+            would_win = (score < self.score(1)) & ~is_rejected(status)
+            status[by_chance & would_win] = Status.CHANCE_COLUMNS.value
 
     def _models(self, k: int, sets: Array) -> tuple[Array, Fits]:
         batches = [self.batches[at] for at in np.unique(self.leaders[k].batch[sets])]

@@ -30,10 +30,8 @@ def margin(problem: Problem) -> float:
 def rough_rules(problem: Problem) -> StoppingRules:
     """Return the rules for runs that only rank candidates: they stop well within the margin."""
     rules = problem.options.rules
-    tol, max_iter = (
-        max(rules.tol, margin(problem) / 20 / problem.n),
-        min(rules.max_iter, _ROUGH_PASSES),
-    )
+    tol = max(rules.tol, margin(problem) / 20 / problem.n)
+    max_iter = min(rules.max_iter, _ROUGH_PASSES)
     return dataclasses.replace(rules, tol=tol, max_iter=max_iter, responsibility_tol=0.0)
 
 
@@ -46,7 +44,8 @@ def search_from_default_starts(
         short_runs(search, k, _partitions(search, views, k, sets))
         if is_hopeless and is_hopeless(search, k):
             return search
-    if len(lacking := np.flatnonzero(np.isinf(search.best_score()))):
+    lacking = np.flatnonzero(np.isinf(search.best_score()))
+    if len(lacking):
         _force(search, views, search.candidates[0], lacking)
     _split_and_merge(search, views)
     return search
@@ -72,26 +71,16 @@ def add_seeded_starts(search: Search, views: Views, chosen: int, veto: Veto | No
     """Add `n_init` starts for each K on one data set, each run in full so that none can do harm."""
     options, sets = search.problem.options, np.array([chosen])
     for k in search.candidates if options.n_init != AUTO else ():
-        has_leader = np.isfinite(search.score(k)[chosen])
-        structures = (
-            search.leading(k, sets)[0]
-            if has_leader
-            else structures_of(search.problem.choices(k))[:1]
-        )
-        if has_leader:
+        if np.isfinite(search.score(k)[chosen]):
+            structures = search.leading(k, sets)[0]
             search.resume(k, sets, options.rules)
+        else:
+            structures = structures_of(search.problem.choices(k))[:1]
         if k > 1:
-            draws = [
-                moves.seeded(views, k, sets, options.seed, draw)
-                for draw in range(int(options.n_init))
-            ]
-            search.run(
-                k,
-                search.from_partitions(k, concatenate(draws), structures),
-                options.rules,
-                None,
-                veto,
-            )
+            draws = range(int(options.n_init))
+            partitions = [moves.seeded(views, k, sets, options.seed, draw) for draw in draws]
+            starts = search.from_partitions(k, concatenate(partitions), structures)
+            search.run(k, starts, options.rules, veto=veto)
 
 
 def _partitions(search: Search, views: Views, k: int, sets: Array) -> Partitions:
@@ -113,10 +102,12 @@ def _structures_to_start_with(
     options, first = search.problem.options, structures_of(allowed)[0]
     nearby = [near for near in (k, k - 1, k + 1) if near > 1 and np.isfinite(search.score(near)[0])]
     hint = search.leading(nearby[0], np.zeros(1, int))[0][0] if nearby and k > 1 else first
-    quiet = first._replace(noise=allowed["noise"][-1])
-    plain = quiet._replace(select_columns=False) if options.select_columns == AUTO else quiet
+    noiseless = first._replace(noise=allowed["noise"][-1])
+    plain = (
+        noiseless._replace(select_columns=False) if options.select_columns == AUTO else noiseless
+    )
     likeliest = first._replace(covariance=hint.covariance, beta_precision=hint.beta_precision)
-    return list(dict.fromkeys([likeliest, quiet, plain]))
+    return list(dict.fromkeys([likeliest, noiseless, plain]))
 
 
 def _force(search: Search, views: Views, k: int, sets: Array) -> None:
@@ -136,22 +127,19 @@ def _split_and_merge(search: Search, views: Views) -> None:
     """Split a cluster of the best fit and merge two again, while that gives a better one."""
     sets, has_split = np.arange(search.problem.n_sets), True
     while len(sets):
-        best_k, before = (
-            search.best_k(),
-            search.best_score(),
-        )
+        best_k, before = search.best_k(), search.best_score()
         for k in np.unique(best_k[sets]).tolist():
-            own = sets[(best_k[sets] == k) & np.isfinite(before[sets])]
-            if k > 1 and len(own) and not (has_split and k + 1 in search.candidates):
-                short_runs(search, k + 1, moves.splits(views, k + 1, own, search.labels(k, own)))
-            for fewer in (
-                fewer for fewer in (k, k - 1) if fewer > 1 and fewer in search.candidates
-            ):
-                if len(above := own[np.isfinite(search.score(fewer + 1)[own])]):
-                    short_runs(
-                        search,
-                        fewer,
-                        moves.merges(views, fewer, above, search.labels(fewer + 1, above)),
-                    )
+            at_k = sets[(best_k[sets] == k) & np.isfinite(before[sets])]
+            if k > 1 and len(at_k) and not (has_split and k + 1 in search.candidates):
+                short_runs(search, k + 1, moves.splits(views, k + 1, at_k, search.labels(k, at_k)))
+            _merge_into(search, views, k, at_k)
+            _merge_into(search, views, k - 1, at_k)
         after = search.best_score()
         sets, has_split = sets[after[sets] < before[sets] - margin(search.problem)], False
+
+
+def _merge_into(search: Search, views: Views, k: int, sets: Array) -> None:
+    """Start K clusters from merges of the best fits with K + 1."""
+    above = sets[np.isfinite(search.score(k + 1)[sets])]
+    if k > 1 and k in search.candidates and len(above):
+        short_runs(search, k, moves.merges(views, k, above, search.labels(k + 1, above)))

@@ -11,7 +11,8 @@ from bgmm.families.structure import AUTO
 from bgmm.kernels.sweep import UNKNOWN
 from bgmm.selection.options import GivenModel
 from bgmm.selection.problem import Problem, structures_of
-from bgmm.selection.search import Search, Starts
+from bgmm.selection.runs import Starts
+from bgmm.selection.search import Search
 from bgmm.starts.classic import coordinates
 from bgmm.starts.known import align_labels
 from bgmm.starts.moves import Partitions
@@ -30,7 +31,9 @@ class Blocks:
     def gaussian(self) -> "Blocks":
         """Return the Gaussian blocks alone, with soft updates; all blocks, if there is none."""
         problem = self.problem
-        families = {name: own for name, own in problem.families.items() if own.starts_first}
+        families = {
+            name: family for name, family in problem.families.items() if family.starts_first
+        }
         if not families or (len(families) == len(problem.families) and not problem.options.hard):
             return self
         return Blocks(replace(problem.with_options(hard=frozenset()), families=families))
@@ -55,14 +58,13 @@ class Steps:
 
     def __init__(self, search: Search, blocks: tuple[Blocks, Blocks], k: int, seeds: Array) -> None:
         options, n_sets = search.problem.options, search.problem.n_sets
-        count = 1 if k == 1 else _AUTO_STARTS if options.n_init == "auto" else int(options.n_init)
+        count = 1 if k == 1 else _AUTO_STARTS if options.n_init == AUTO else int(options.n_init)
         draws, self._sets = np.arange(count).repeat(n_sets), np.tile(np.arange(n_sets), count)
         self._search, self._k, self._seeds = search, k, seeds_for(seeds[self._sets], k, draws)
-        self._names = np.array([f"{options.init} {draw + 1}" for draw in range(count)], object)[
-            draws
-        ]
+        names = [f"{options.init} {draw + 1}" for draw in range(count)]
+        self._names = np.array(names, object)[draws]
         self._structures = structures_of(search.problem.choices(k))
-        self._lost = np.zeros(len(draws), int)
+        self._rejection = np.zeros(len(draws), int)  # the `Status` of starts that `em_on` rejects
         self.all_blocks, self.gaussian_blocks = blocks
 
     def random_rows(self, blocks: Blocks) -> Array:
@@ -83,12 +85,12 @@ class Steps:
         rows, fits = problem.rows, problem.fits(self._structures[:1], self._k, self._sets)
         start = rows.first_step(rows.sum_by_label(partition, self._k, self._sets), fits)
         runs = run_em(rows, fits, start, problem.options.rules)
-        self._lost = np.where(is_rejected(runs.status), runs.status, 0)
+        self._rejection = np.where(is_rejected(runs.status), runs.status, 0)
         return runs.last
 
     def likeliest(self, blocks: Blocks, fitted: Step | None, partition: Array) -> Array:
         """Give each row to its likeliest cluster. A row that the partition left out stays out."""
-        if fitted is not None and (sound := self._lost == 0).any():
+        if fitted is not None and (sound := self._rejection == 0).any():
             fits = blocks.problem.fits(self._structures[:1], self._k, self._sets[sound])
             labels = blocks.problem.rows.classify(fitted.previous[sound], fits)
             partition[sound] = np.where(partition[sound] == UNKNOWN, UNKNOWN, labels)
@@ -99,15 +101,13 @@ class Steps:
         sample, problem = self.all_blocks.problem, self._search.problem
         stats = sample.rows.sum_by_label(partition, self._k, self._sets)
         stats *= problem.n / sample.n
-        _run_every_structure(self._search, self._k, self._sets, self._names, stats, self._lost)
+        _run_every_structure(self._search, self._k, self._sets, self._names, stats, self._rejection)
 
     def _aligned(self, labels: Array) -> Array:
         known = self.all_blocks.problem.table.whole.known
-        return (
-            labels
-            if known is None
-            else np.array([align_labels(own, known, self._k) for own in labels])
-        )
+        if known is None:
+            return labels
+        return np.array([align_labels(partition, known, self._k) for partition in labels])
 
 
 def search_from_given_starts(
@@ -161,7 +161,6 @@ def _run_every_structure(
     # Rival structures multiply the runs, so the hopeless ones are dropped.
     search.run(k, starts, rules, search.score(k) if rules.tol else None)
     sound = np.flatnonzero(np.isfinite(search.score(k)))
-    if len(
-        dropped := sound[search.status(k, sound) == Status.OUTPACED]
-    ):  # by one that then fell back
+    dropped = sound[search.status(k, sound) == Status.OUTPACED]  # by one that then fell back
+    if len(dropped):
         search.resume(k, dropped, rules)

@@ -11,7 +11,7 @@ from bgmm.data.dataset import Dataset
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ClusterMoments
-from bgmm.families.factor.family import FACTORS, Factor
+from bgmm.families.factor.family import FACTORS, Factor, factor_among
 from bgmm.model import answers, prediction
 from bgmm.model.density import Factors
 from bgmm.model.mixture import Mixture
@@ -27,10 +27,10 @@ def best_model(search: Search, dataset: Dataset, kept: dict[str, Array]) -> Mixt
     """Return the winner, with the known clusters first and the others by falling weight."""
     problem, k, only = search.problem, int(search.best_k()[0]), np.zeros(1, int)
     (structure,), _ = search.leading(k, only)
-    fits = problem.fits([structure], k, only)
-    estimate = problem.joint.product.estimate(search.leaders[k].previous, fits, problem.n)
+    estimate = search.estimate(k)
     weights, parameters = estimate.weights[0], problem.joint.parameters(estimate)
-    family = problem.families.get(FACTORS)
+    factor = factor_among(problem.families)
+    factors = None if factor is None else Factors(factor.space, parameters.pop(FACTORS))
     model = Mixture(
         weights=weights[:k],
         noise_weight=float(weights[k:].sum()),
@@ -40,15 +40,12 @@ def best_model(search: Search, dataset: Dataset, kept: dict[str, Array]) -> Mixt
         schemas={
             n: Schema(dataset.names(n), dataset.columns[n] is not None, kept[n]) for n in kept
         },
-        families={name: own.fitted(structure) for name, own in dataset.families.items()},
+        families={name: family.fitted(structure) for name, family in dataset.families.items()},
         background=problem.background() if structure.noise else None,
-        factors=Factors(family.space, parameters.pop(FACTORS))
-        if isinstance(family, Factor)
-        else None,
+        factors=factors,
     )
-    return _in_order(
-        _described(model, problem), search.leaders[k].stats[0, :k, 0], dataset.known_names, problem
-    )
+    sizes = search.leaders[k].stats[0, :k, 0]
+    return _in_order(_described(model, problem), sizes, dataset.known_names, problem)
 
 
 def assign_rows(
@@ -67,14 +64,11 @@ def assign_rows(
 
 def _rows_of(problem: Problem) -> Table:
     """Return the problem's table, with any scores that it holds as a model reads them."""
-    family, whole = problem.families.get(FACTORS), problem.table.whole
-    if not isinstance(family, Factor) or FACTORS not in whole.blocks:
+    factor, whole = factor_among(problem.families), problem.table.whole
+    if factor is None or FACTORS not in whole.blocks:
         return problem.table
-    return Table(
-        whole._replace(
-            blocks=whole.blocks | {FACTORS: family.without_padding(whole.blocks[FACTORS])}
-        )
-    )
+    scores = factor.without_padding(whole.blocks[FACTORS])
+    return Table(whole._replace(blocks=whole.blocks | {FACTORS: scores}))
 
 
 def _in_order(model: Mixture, sizes: Array, known: list[Any], problem: Problem) -> Mixture:
@@ -114,15 +108,12 @@ def _moments(model: Mixture, chunk: Chunk) -> dict[str, ClusterMoments]:
     memberships = model.posterior(chunk)[:, :-1] * chunk.row_weights[:, None]
     if model.structure.noise:  # its few rows alone would not show how broad it is
         memberships[:, -1] += chunk.row_weights / len(memberships)
-    return {
-        name: ClusterMoments.side_by_side(
-            [
-                family.moments(cells, memberships)
-                for _, cells in chunk.column_slabs(name, _SLAB_CELLS)
-            ]
-        )
-        for name, family in model.factors.space.families.items()
-    }
+    moments = {}
+    for name, family in model.factors.space.families.items():
+        slabs = chunk.column_slabs(name, _SLAB_CELLS)
+        parts = [family.moments(cells, memberships) for _, cells in slabs]
+        moments[name] = ClusterMoments.side_by_side(parts)
+    return moments
 
 
 def _merge(
