@@ -47,12 +47,8 @@ def to_line(columns: Array, link: Array) -> tuple[Array, Array | None]:
 
 
 def from_line(values: Array, link: Array) -> Array:
-    """Undo `to_line`. What reaches the stand-in for 0 or 1 becomes that."""
-    if np.isnan(link).any():
-        return values.clip(0, 1)
-    low, high = (np.log(link) - np.log(1 - link))[:, :, None]
-    inside = 1 / (1 + np.exp(-values.clip(-700)))
-    return np.select([values < low + 1e-9, values > high - 1e-9], [0.0, 1.0], inside)
+    """Undo `to_line`."""
+    return values.clip(0, 1) if np.isnan(link).any() else 1 / (1 + np.exp(-values.clip(-700, 36)))
 
 
 def in_words(link: Array) -> str | None:

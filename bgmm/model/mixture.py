@@ -11,6 +11,7 @@ import pandas as pd
 from bgmm.data.blocks import computed
 from bgmm.families import given
 from bgmm.families.factor.family import FACTORS
+from bgmm.families.parameters import point_masses, with_atoms
 from bgmm.families.protocol import BlockFamily
 from bgmm.model import answers, file, prediction
 from bgmm.model.density import Density
@@ -228,7 +229,9 @@ class Mixture(Density):
         drawn = {
             name: families[name].draw(own, codes[~noisy], rng) for name, own in parameters.items()
         }
-        drawn |= drawn.pop(FACTORS, {})
+        for name, cells in drawn.pop(FACTORS, {}).items():  # exact 0s and 1s, as often as they were
+            atoms, chances = point_masses(self.parameters[name])
+            drawn[name] = with_atoms(cells, atoms, chances, codes[~noisy], rng)
         blocks = {name: np.empty((len(codes), drawn[name].shape[1])) for name in self.parameters}
         for name, cells in blocks.items():
             cells[~noisy] = drawn[name]

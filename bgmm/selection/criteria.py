@@ -44,11 +44,14 @@ def empirical_bayes(fits: Evidence, single: Evidence) -> Any:
     1 + ln F, where F is the mean gain in 2L that they would bring if the labels were known.
     """
     n, common = fits.n, single.n_parameters + fits.noise
-    added = np.maximum(fits.n_parameters - common, 1e-9)
+    added = np.maximum(fits.n_parameters - common - (fits.n_clusters - 1), 1e-9)  # not the weights
     log_ratio = fits.log_likelihood - single.log_likelihood
     gain = log_ratio + n * math.log(fits.n_clusters) - fits.entropy
     cost = 1 + np.log(np.clip(2 * gain / added, 1, n))
-    return common * math.log(n) + added * cost + 2 * fits.choice - 2 * fits.log_likelihood
+    bartlett = gain * (fits.n_clusters + 2) / n  # with few rows, likelihood ratios run high
+    return (
+        common * math.log(n) + added * cost + bartlett + 2 * fits.choice - 2 * fits.log_likelihood
+    )
 
 
 def is_chance(fits: Evidence, single: Evidence) -> Any:

@@ -71,6 +71,11 @@ def test_chance_columns_make_no_clusters(shape):
     assert [bgmm.fit(table).n_components for table in tables] == [1] * 5
 
 
+def test_a_few_rows_of_noise_seldom_make_clusters():
+    tables = np.random.default_rng(2).normal(size=(30, 20, 10))
+    assert sum(bgmm.fit(table).n_components > 1 for table in tables) <= 2
+
+
 def test_wide_data_with_few_informative_columns():
     rng = np.random.default_rng(0)
     labels, values = np.arange(120) % 4, rng.normal(size=(120, 600))

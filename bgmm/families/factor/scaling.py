@@ -86,11 +86,13 @@ def apply_scalings(families: Families, scalings: Mapping[str, Scaling], chunk: C
 def undo_scalings(
     families: Families, scalings: Mapping[str, Scaling], values: Array
 ) -> dict[str, Array]:
-    """Return each block's cells (n, p) for values (P, n), held to the range that was fitted."""
+    """Return each block's cells (n, p) for values (P, n), folded back into the fitted range."""
     blocks, first = {}, 0
     for name, family in families.items():
         centre, scale, mean, weight, low, high = (a[:, None] for a in scalings[name][1:])
-        compressed = values[first : first + len(mean)].clip(low, high) / weight + mean
+        block = values[first : first + len(mean)]
+        inside = (2 * block.clip(low, high) - block).clip(low, high)  # a cut would leave piles
+        compressed = inside / weight + mean
         line = centre + KNEE * scale * np.sinh(compressed / KNEE)
         blocks[name], first = family.from_line(line, scalings[name].link).T, first + len(mean)
     return blocks
