@@ -196,7 +196,7 @@ def _result(
     found: Clustering, facts: Profile, top: dict[str, Array], options: Options
 ) -> FitResult:
     model, dataset, remarks = found.model, found.dataset, list(found.advice)
-    unlisted = {name: schema.kept for name, schema in model.schemas.items()}
+    unlisted = model.kept
     for name, positions in top.items():  # one note stands for all the columns that were cut
         width = dataset.table.widths[name]
         unlisted[name] = np.r_[unlisted[name], np.delete(np.arange(width), positions)]

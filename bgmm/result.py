@@ -34,6 +34,19 @@ class FitResult(Fitted):
     dataset : Dataset
         The data, by reference and not as a copy.
     options : Options
+        Those that were used, with the defaults filled in; `criterion` is the one that chose K.
+    outcome : Outcome
+        The search's runs, which `criteria` and `starts` tabulate. Its `why` says why the default
+        used the factor model or independent columns.
+    n_components, n_parameters, n_iter : int
+    n, log_likelihood : float
+    converged : bool
+    stop_reason : str
+    trace : ndarray
+    criteria, starts : DataFrame
+        A row for each K and structure, and one for each run.
+    computed : dict
+        Costly answers, such as the latest `intervals`, which plots and the report reuse.
     """
 
     def summary(self) -> str:
@@ -89,15 +102,26 @@ class FitResult(Fitted):
         Returns
         -------
         DataFrame
-            `cluster`, `block`, `feature`, the `difference` of the means in the data's units, and
-            the `auc`: the chance that a row of the cluster has a higher value than another row.
+            `cluster`, `block`, `feature`, its `mean` in the cluster, the `mean_of_rest`, their
+            `difference`, the `auc` (the chance that a row of the cluster has a higher value than
+            another row), the `margin` in standard deviations over the nearest other clusters, by
+            which features are ranked, and `n_observed`, the cluster's cells.
         """
         from bgmm.diagnostics.markers import markers
 
         return markers(self, n)
 
     def associations(self, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
-        """Measure how strongly each column of a table, by row id, goes with the clusters."""
+        """Measure how strongly each column of a table, by row id, goes with the clusters.
+
+        Returns
+        -------
+        DataFrame
+            By annotation, strongest first: its `kind` ("numeric" or "categorical"), the `n_rows`
+            that have it, the `strength` from 0 to 1 (the ranks' correlation ratio, or Cramér's V),
+            the `p_value`, the `cluster` that stands out most, and the level, "high" or "low" that
+            it is `marked_by`.
+        """
         from bgmm.diagnostics.associations import associations
 
         return associations(self, table)
@@ -191,7 +215,8 @@ class FitResult(Fitted):
         DataFrame
             By rank: `block`, `feature`, `effect_size` (the share of its variance that lies between
             clusters), the clusters with the `highest` and `lowest` mean, the `difference` of those
-            means, and whether the model `selected` it for parameters that vary by cluster.
+            means, whether the model `selected` it for parameters that vary by cluster, and
+            `n_observed`, its cells.
         """
         from bgmm.diagnostics.features import rank_features
 

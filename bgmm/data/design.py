@@ -9,6 +9,7 @@ import pandas as pd
 from bgmm.data.alignment import per_row
 from bgmm.data.blocks import computed, label
 from bgmm.data.dataset import Dataset
+from bgmm.families.categorical import level_as_text
 from bgmm.support.arrays import Array
 from bgmm.support.phrases import first_few
 
@@ -52,12 +53,9 @@ def new_design(
     """Return the design (n, d) of new rows. A new level, if allowed, has the average effect."""
     names = [covariate.name for covariate in covariates]
     columns = {} if table is None else _columns(table)
-    if len(columns) == len(names) and list(columns) == list(range(len(names))):  # it has no names
-        columns = (
-            columns
-            if set(names) == set(columns)
-            else dict(zip(names, columns.values(), strict=True))
-        )
+    is_unnamed = list(columns) == list(range(len(names)))
+    if is_unnamed and set(names) != set(columns):
+        columns = dict(zip(names, columns.values(), strict=True))
     if absent := [name for name in names if name not in columns]:
         raise ValueError(
             f"the model was fitted with covariates, and the new rows lack {first_few(absent)}. "
@@ -151,7 +149,5 @@ def _numbers(name: Any, values: pd.Series, dataset: Dataset) -> Array:
 
 
 def _as_text(values: pd.Series) -> Array:
-    """Spell levels so that 2, 2.0 and "2" are one, as they are once written to a file."""
     codes, found = pd.factorize(values)
-    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in found.tolist()]
-    return np.array(texts, object)[codes]
+    return np.array(list(map(level_as_text, found.tolist())), object)[codes]

@@ -43,15 +43,17 @@ def _profile_chunk(families: Mapping[str, BlockFamily], chunk: Chunk) -> Profile
         cells, (lowest, highest) = chunk.cells(name), family.bounds
         columns[name] = found = _columns(cells, weights, family)
         empty &= np.isnan(cells).all(axis=1) if found.missing.all() else False
-        in_doubt = not weights.all() or (found.low < lowest).any() or (found.high > highest).any()
-        if in_doubt and (flaw := first_flaw(family, cells, chunk.offset)):
+        may_have_flaw = (
+            not weights.all() or (found.low < lowest).any() or (found.high > highest).any()
+        )
+        if may_have_flaw and (flaw := first_flaw(family, cells, chunk.offset)):
             flaws[name] = flaw
     return Profile(columns, flaws, float(weights[~empty].sum()), int(empty.sum()))
 
 
 def informative_columns(profile: Profile) -> dict[str, Array]:
     """Return the positions of each block's columns that are neither empty nor constant."""
-    kept = {name: np.flatnonzero(own.varies) for name, own in profile.columns.items()}
+    kept = {name: np.flatnonzero(columns.varies) for name, columns in profile.columns.items()}
     if not any(len(positions) for positions in kept.values()):
         raise ValueError(
             "nothing to cluster: every column is constant or empty. "
@@ -93,9 +95,9 @@ def _merge(first: Profile, second: Profile) -> Profile:
     rules = (np.minimum, np.maximum, np.add, np.logical_or, np.add, np.logical_or)
     columns = {
         name: Columns(
-            *(rule(a, b) for rule, a, b in zip(rules, own, second.columns[name], strict=True))
+            *(rule(a, b) for rule, a, b in zip(rules, earlier, second.columns[name], strict=True))
         )
-        for name, own in first.columns.items()
+        for name, earlier in first.columns.items()
     }
     flaws = second.flaws | first.flaws
     return Profile(columns, flaws, first.n + second.n, first.n_empty + second.n_empty)

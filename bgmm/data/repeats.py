@@ -7,10 +7,8 @@ import numpy as np
 from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array
 
-_COMMON, _FEWEST_DISTINCT = (
-    0.1,
-    12,
-)  # one row with this share of the weight, among this many, is a group
+# One row with this share of the weight, among this many distinct ones, is a group.
+_COMMON, _FEWEST_DISTINCT = 0.1, 12
 _SURVEYED = 20_000  # rows, at most, that copies expand to
 _COLUMNS_SEEN = 20
 
@@ -60,13 +58,9 @@ def find_repeats(chunk: Chunk) -> Repeats:
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     order = firsts.argsort()
     found = Repeats(counted[firsts[order]], np.bincount(groups, weights[counted])[order], False)
-    if (
-        found.copies.max() <= 1
-        or found.has_common_row
-        or not _is_continuous(chunk.take(found.firsts))
-    ):
+    if found.copies.max() <= 1 or found.has_common_row:
         return found
-    return found._replace(are_copies=True)
+    return found._replace(are_copies=_is_continuous(chunk.take(found.firsts)))
 
 
 def _keys(chunk: Chunk, columns: slice) -> Array:

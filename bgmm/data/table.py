@@ -69,9 +69,17 @@ class Table:
         budget = min(max(_MIN_BUDGET, _BUDGET_PER_BYTE * held), _MAX_SHARE * limits.memory_limit())
         return Rows(product, self.chunks, n, workers, budget)
 
+    def smallest_known_cluster(self) -> float:
+        """Return the weight of the smallest known cluster, or infinity if none is known."""
+        if self.known is None or (self.known < 0).all():
+            return np.inf
+        rows = self.known >= 0
+        weights = None if self.weights is None else self.weights[rows]
+        return float(np.bincount(self.known[rows], weights).min())
+
     def _fewer(self, kept: dict[str, Array]) -> dict[str, Array]:
         """Leave out the blocks that keep every column, since choosing columns copies them."""
-        return {name: own for name, own in kept.items() if len(own) < self.widths[name]}
+        return {name: at for name, at in kept.items() if len(at) < self.widths[name]}
 
     def _describe(self, whole: Chunk) -> None:
         self.whole, self.n_rows = whole, whole.n_rows
@@ -86,7 +94,7 @@ def weights_of_filled(chunk: Chunk) -> Array:
 
 
 def _chunk_length(n_rows: int, width: int) -> int:
-    # Each chunk returns its own stats, so wide ones still need many rows to be worth that.
+    # Each chunk returns its own sums, so wide ones still need many rows to be worth that.
     width = max(width, 1)
     length = max(_CHUNK_CELLS // width, min(max(256, n_rows // 8), 4096))
     n_chunks = -(-n_rows // max(1, min(length, _MAX_CHUNK_CELLS // width)))

@@ -1,7 +1,7 @@
 """The most variable columns of a block.
 
 Columns are ranked by their sum of squares about the mean, which is the variance times the number of
-cells observed. So a probe seen in few rows, whose variance is mostly luck, takes no place.
+cells observed. So a probe seen in few rows, whose variance is mostly chance, takes no place.
 """
 
 import functools
@@ -14,20 +14,15 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ClusterMoments
 from bgmm.families.gaussian import Gaussian
 from bgmm.support.arrays import Array
-from bgmm.support.workers import SERIAL, Workers
+from bgmm.support.workers import Workers
 
 _SLAB_CELLS = 2**16
-
-
-def most_variable(cells: Array, count: int) -> Array:
-    """Return the ascending positions of the `count` most variable columns of cells (n, p)."""
-    return most_variable_in(Table(Chunk({"cells": cells})), ["cells"], count, SERIAL)["cells"]
 
 
 def most_variable_in(
     table: Table, names: Iterable[str], count: int, workers: Workers
 ) -> dict[str, Array]:
-    """Do the same for some blocks of a table. The earlier column wins a tie."""
+    """Return the ascending positions of each block's `count` columns. The earlier wins a tie."""
     moments = table.reduce(functools.partial(_moments, list(names)), _merge, workers)
     # A column with an infinite cell has no sum. It stays, for the fit to name the cell.
     squares = {name: np.nan_to_num(m.squares[0], nan=np.inf) for name, m in moments.items()}

@@ -24,11 +24,11 @@ def bias_corrected(draws: Sequence[Array], counts: Array, level: float) -> Array
     level : float
     """
     counts, positions = np.unique(np.maximum(counts, 2), return_inverse=True)
-    reach = special.stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(counts / (counts - 1))
+    critical = special.stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(counts / (counts - 1))
     slabs = [slice(first, first + _SLAB) for first in range(0, len(positions), _SLAB)]
     return np.hstack(
         [
-            _limits(np.hstack([batch[:, at].T for batch in draws]), reach[positions[at]])
+            _limits(np.hstack([batch[:, at].T for batch in draws]), critical[positions[at]])
             for at in slabs
         ]
     )
@@ -60,12 +60,12 @@ def jeffreys(shares: Array, counts: Array, level: float) -> tuple[Array, Array]:
     return np.where(hits < 0.5, 0.0, low), np.where(misses < 0.5, 1.0, high)
 
 
-def _limits(draws: Array, reach: Array) -> Array:
-    """Return the limits and errors of draws (P, B)."""
+def _limits(draws: Array, critical: Array) -> Array:
+    """Return the limits and errors of draws (P, B), given critical values (P,) of Student's t."""
     ordered, count = np.sort(draws, axis=1).astype(float), draws.shape[1]
     below = ((ordered < 0).sum(axis=1) + (ordered <= 0).sum(axis=1)) / 2
     bias = special.ndtri((below + 0.5) / (count + 1))
-    ranks = special.ndtr(2 * bias + np.array([-reach, reach])) * (count + 1) - 1
+    ranks = special.ndtr(2 * bias + np.array([-critical, critical])) * (count + 1) - 1
     ranks, each = ranks.clip(0, count - 1), np.arange(len(ordered))
     lower, upper = (ordered[each, side(ranks).astype(int)] for side in (np.floor, np.ceil))
     return np.vstack([lower + ranks % 1 * (upper - lower), ordered.std(axis=1, ddof=1)])

@@ -95,9 +95,8 @@ def _between(
     found, chance = (a[left, right] for a in _correlations(first, second, sample.weights, centring))
     # To first order, modelling the correlations would add n * excess to twice the log-likelihood.
     excess, top = (found**2 - chance).sum(), np.argmax(found**2 - _BEYOND_CHANCE * chance)
-    matters = excess > max(
-        _LEFT_OVER * price_per_row, _BEYOND_CHANCE * np.sqrt(2 * chance @ chance)
-    )
+    by_chance = _BEYOND_CHANCE * np.sqrt(2 * chance @ chance)
+    matters = excess > max(_LEFT_OVER * price_per_row, by_chance)
     modelled = _is_modelled(sample.model, first.block, second.block)
     return (
         *(first.block, second.block, len(found), np.sqrt(max(excess, 0) / len(found))),

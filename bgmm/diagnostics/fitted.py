@@ -71,10 +71,8 @@ class Fitted:
     def criteria(self) -> pd.DataFrame:
         """A row for each K and structure tried, with NaN for the criteria of a rejected one."""
         candidates, winner = self.outcome.candidates, self.outcome.winner
-        table = pd.DataFrame(own.as_row(self.options.criterion) for own in candidates).drop(
-            columns="n_rows"
-        )
-        return table.assign(chosen=[candidate is winner for candidate in candidates])
+        table = pd.DataFrame(run.as_row(self.options.criterion) for run in candidates)
+        return table.drop(columns="n_rows").assign(chosen=[run is winner for run in candidates])
 
     @functools.cached_property
     def starts(self) -> pd.DataFrame:
@@ -88,5 +86,9 @@ class Fitted:
 
     @functools.cached_property
     def computed(self) -> dict[str, Any]:
-        """The latest "intervals", "stability" and "test", which plots and the report reuse."""
+        """Costly answers, which plots and the report reuse.
+
+        They are the latest "intervals", "stability", "stability_by_k" and "test", the rows'
+        "uncertainty", and the "levels" and "leaves" behind `labels_at`.
+        """
         return {}

@@ -12,6 +12,7 @@ import numpy as np
 from bgmm.diagnostics.refits import Refit, Refitter, sound_sets
 from bgmm.diagnostics.simulation import Cloud
 from bgmm.em.chunk import Chunk
+from bgmm.families.factor.components import downweight_far
 from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.factor.refitting import cells_of_scores, completed
 from bgmm.selection.search import Search
@@ -25,7 +26,6 @@ _SEARCHED_ROWS, _PER_CLUSTER = 1500, 50
 _LEAST_DRAWN = 0.3  # of the smallest cluster: a resample may hold so little of it, and no collapse
 _LAST_PASSES = 5  # over all rows, after a search of some
 _RUNS = 3  # of one weighting, that share a batch
-_FAR = 4.0  # times the median squared length: a row further out turns the axes no more
 
 
 class _Subset(NamedTuple):
@@ -79,7 +79,7 @@ class FreshSearch(ABC):
         values = completed(refitter.factor, refitter.scaled, chunk.blocks[FACTORS])
         # As in a fit, the scores are searched without a noise component.
         weights = chunk.row_weights * (sample.codes < sample.model.n_components)
-        basis = values.T @ leading_axes(values, _BASIS, _tamed(values.T, weights))[1]
+        basis = values.T @ leading_axes(values, _BASIS, _robust_weights(values.T, weights))[1]
         # Each space is turned to lie along the fitted one, whose axes may have other signs.
         floor = np.diag(np.diag(refitter.factor.floor))
         factor = replace(refitter.factor, has_missing=False, floor=floor)
@@ -147,10 +147,8 @@ class _OnColumns(FreshSearch):
         return self._chunk._replace(weights=weights)
 
     def _views(self, sets: Chunk) -> Views:
-        joint, once = (
-            self._common.coordinates[0],
-            np.minimum(sets.row_weights, self._common.weights),
-        )
+        joint = self._common.coordinates[0]
+        once = np.minimum(sets.row_weights, self._common.weights)
         leading = joint @ _principal_axes(joint, once, joint.shape[1])
         return _WeightedViews(self._common, sets.row_weights, leading)
 
@@ -173,7 +171,7 @@ class _OnScores(FreshSearch):
     def _sets(self, weights: Array) -> Chunk:
         rank = self._factor.width
         # In a wide table a row that is drawn twice would make an axis of its own.
-        once = _tamed(self._basis, np.minimum(weights, self.weights))
+        once = _robust_weights(self._basis, np.minimum(weights, self.weights))
         axes = _principal_axes(self._basis, once, rank)
         left, _, right = np.linalg.svd(axes[:, :rank])
         scores = _unshrunk(self._basis @ axes, weights > 0, (weights == 0) & (self.weights > 0))
@@ -239,8 +237,6 @@ def _unshrunk(scores: Array, drawn: Array, left_out: Array) -> Array:
     return scores
 
 
-def _tamed(points: Array, weights: Array) -> Array:
+def _robust_weights(points: Array, weights: Array) -> Array:
     """Lower the weights (..., n) of far points (n, d), as a fit does."""
-    lengths = np.einsum("nd,nd->n", points, points)
-    typical = np.median(lengths)
-    return weights / np.maximum(lengths / (_FAR * typical), 1.0) if typical else weights
+    return downweight_far(weights, np.einsum("nd,nd->n", points, points))

@@ -90,7 +90,7 @@ def labels_at(result: Fitted, k: int) -> Any:
             f"k can be at most {len(tree.groups)}, the largest K that was searched and that the "
             f"rows allow; fit with n_components={k} for more"
         )
-    table = dataset.table.restricted({n: s.kept for n, s in result.model.schemas.items()}, False)
+    table = dataset.table.restricted(result.model.kept, False)
     if table.is_lazy:
         from bgmm.model.lazy import evaluate_lazily  # which imports Dask
 
@@ -159,11 +159,11 @@ def _merge_successively(points: Array, memberships: Array) -> list[Array]:
     groups, found = np.arange(len(sizes)), list[Array]()
     while len(alive := np.unique(groups)) > 1:
         members = groups == alive[:, None]
-        totals = members @ sizes
-        means = members @ sums / totals[:, None]
+        weights = members @ sizes
+        means = members @ sums / weights[:, None]
         products, (first, second) = means @ means.T, np.triu_indices(len(alive), 1)
         squares = products[first, first] + products[second, second] - 2 * products[first, second]
-        closest = (squares / (1 / totals[first] + 1 / totals[second])).argmin()
+        closest = (squares / (1 / weights[first] + 1 / weights[second])).argmin()
         groups = np.where(groups == alive[second[closest]], alive[first[closest]], groups)
         found.insert(0, groups)
     return found

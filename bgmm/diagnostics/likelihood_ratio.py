@@ -105,7 +105,9 @@ def _observed(refitter: Refitter, k: int) -> tuple[Refit, Array]:
     if k != sample.model.n_components:
         fresh = FreshSearch.of(refitter)
         codes = fresh.labels(fresh.weights[None], [k])[0, 0]
-    if refitter.factor is not None:  # only scores are simulated, so outliers and gaps must go
+    if (
+        refitter.factor is not None
+    ):  # only scores are simulated, so no outlier or missing cell stays
         rows = rows[sample.codes[rows] < sample.model.n_components]
         factor = replace(refitter.factor, has_missing=False)
         cells = cells_of_scores(factor, refitter.factor.unbounded(chunk.blocks[FACTORS]))
@@ -142,9 +144,8 @@ def _search(problem: Refit, start: Array, k: int, rng: np.random.Generator) -> _
     run(k + 1, [np.where(kmeans(2, 1.0 * (labels == at)) == 1, k, noise_moved) for at in range(k)])
     collapsed = np.isinf(search.score(k) + search.score(k + 1))
     gains, both = np.zeros(len(sets)), sets[~collapsed]
-    gains[both] = (
-        search.evidence(k + 1, both).log_likelihood - search.evidence(k, both).log_likelihood
-    )
+    fewer, more = search.evidence(k, both), search.evidence(k + 1, both)
+    gains[both] = more.log_likelihood - fewer.log_likelihood
     return _Searched(2 * gains.clip(0), collapsed, search)
 
 

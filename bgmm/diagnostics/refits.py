@@ -16,7 +16,6 @@ from bgmm.families.factor.family import FACTORS, Factor
 from bgmm.families.factor.refitting import family_for
 from bgmm.families.factor.scaling import Scaled
 from bgmm.families.structure import AUTO, Structure
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.selection.options import MAX_CLUSTERS
 from bgmm.selection.problem import Problem, structures_of
 from bgmm.selection.runs import Starts
@@ -110,22 +109,25 @@ class Refitter:
         model, rows = result.model, result.diagnostic_rows.chunk
         joined = model.factors.space.families if model.factors else {}
         names = [name for name in model.parameters if name not in joined]
-        posed = _pose_again(result) if names else None
-        families = {name: posed.families[name] for name in names} if posed else {}
-        blocks, cells = dict(posed.blocks if posed else {}), {n: rows.blocks[n] for n in names}
+        original = _set_up_again(result) if names else None
+        families = {name: original.families[name] for name in names} if original else {}
+        blocks, cells = (
+            dict(original.blocks if original else {}),
+            {n: rows.blocks[n] for n in names},
+        )
         if self.factor is not None:
             families[FACTORS], cells[FACTORS] = self.factor, self.factor.project(self.scaled)
-            columns = Columns(*np.zeros((6, model.n_factors)))
-            blocks[FACTORS] = BlockSummary(FACTORS, len(blocks), columns, None, result.n, 0.0)
-        self._whole = posed.table if posed else None
+            blocks[FACTORS] = self.factor.summary(len(blocks), result.n)
+        self._whole = original.table if original else None
         weights = self.sample.weights * (result.n / self.sample.weights.sum())
         self.chunk = Chunk(cells, weights, rows.known)
         structure = structure or model.structure
+        smallest_known = result.dataset.table.smallest_known_cluster()
         options = replace(
             result.options,
             noise=structure.noise,
             criterion="ICL" if result.options.criterion == "ICL" else "BIC",
-            min_cluster_size=_least_size(result),
+            min_cluster_size=min(result.options.min_cluster_size, smallest_known),
         )
         table = Table(self.chunk)
         self.problem = Refit(table, families, blocks, result.n, options, structure=structure)
@@ -140,9 +142,9 @@ class Refitter:
     def factor(self) -> Factor | None:
         """The family of the scores, under the factor model."""
         factors = self.sample.model.factors
-        return (
-            None if factors is None else family_for(factors.space, self.scaled, self.sample.weights)
-        )
+        if factors is None:
+            return None
+        return family_for(factors.space, self.scaled, self.sample.weights)
 
     def fitted_stats(self) -> Array:
         """Return the statistics (1, clusters, statistics) that the fitted model gives the rows."""
@@ -191,20 +193,9 @@ def freed(result: Fitted) -> Structure:
     return structure._replace(select_columns=False, equal_weights=False)
 
 
-def _pose_again(result: Fitted) -> Problem:
+def _set_up_again(result: Fitted) -> Problem:
     """Survey the table as the fit did, so that the terms and their priors are the same."""
     table, families = result.dataset.table, result.dataset.families
-    kept = {name: schema.kept for name, schema in result.model.schemas.items()}
     facts = profile(table, families, SERIAL)
-    sampled = Sampled.of(table, kept, skip_empty=facts.n_empty > 0)
+    sampled = Sampled.of(table, result.model.kept, skip_empty=facts.n_empty > 0)
     return sampled.problem(families, facts, result.options, SERIAL)
-
-
-def _least_size(result: Fitted) -> float:
-    """Return the size below which a cluster has collapsed. A known one is real, however small."""
-    least, known = result.options.min_cluster_size, result.dataset.table.known
-    if known is None or (known < 0).all():
-        return least
-    weights = result.dataset.table.weights
-    sizes = np.bincount(known[known >= 0], None if weights is None else weights[known >= 0])
-    return float(min(least, sizes.min()))

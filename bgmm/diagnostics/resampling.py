@@ -46,8 +46,8 @@ def _assign(similarity: Array) -> Array:
     contested = np.flatnonzero((np.diff(np.sort(partners), axis=1) == 0).any(axis=1))
     if k <= _FEW_CLUSTERS:
         orders = np.array(list(itertools.permutations(range(k))))
-        totals = similarity[contested][:, np.arange(k), orders].sum(axis=2)
-        partners[contested] = orders[totals.argmax(axis=1)]
+        overlaps = similarity[contested][:, np.arange(k), orders].sum(axis=2)
+        partners[contested] = orders[overlaps.argmax(axis=1)]
         return partners
     for at in contested:
         from scipy.optimize import linear_sum_assignment

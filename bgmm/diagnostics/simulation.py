@@ -8,9 +8,9 @@ import numpy as np
 from bgmm.diagnostics.refits import Refit
 from bgmm.diagnostics.sample import MAX_ROWS, Sample
 from bgmm.em.chunk import Chunk
-from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.continuous import continuous_among
 from bgmm.families.descriptions import has_correlations
-from bgmm.families.factor.family import FACTORS, Factor
+from bgmm.families.factor.family import FACTORS, Factor, factor_among
 from bgmm.families.factor.refitting import cells_of_scores
 from bgmm.families.factor.scaling import fit_scalings, undo_scalings
 from bgmm.selection.search import Search
@@ -32,11 +32,7 @@ class Cloud:
     def __init__(self, problem: Refit, chunk: Chunk) -> None:
         self._chunk = chunk
         self._families = {n: family for n, family in problem.families.items() if n != FACTORS}
-        self._continuous = {
-            name: family
-            for name, family in self._families.items()
-            if isinstance(family, ContinuousFamily)
-        }
+        self._continuous = continuous_among(self._families)
         if self._continuous:
             self._scalings, scaled, _ = fit_scalings(self._continuous, chunk, SERIAL)
             self._root = scaled.values * np.sqrt(chunk.row_weights / chunk.row_weights.sum())
@@ -53,7 +49,9 @@ class Cloud:
         if self._continuous:
             values = self._root @ rng.standard_normal((self._root.shape[1], self._chunk.n_rows))
             blocks |= undo_scalings(self._continuous, self._scalings, values)
-        return {name: _with_gaps(cells, self._chunk.blocks[name]) for name, cells in blocks.items()}
+        return {
+            name: _with_missing(cells, self._chunk.blocks[name]) for name, cells in blocks.items()
+        }
 
     def _draw_alone(self, name: str, rng: np.random.Generator) -> Array:
         try:
@@ -98,15 +96,15 @@ class NullModel:
         if self._loadings.size:
             self._correlate(blocks, codes.ravel(), rng)
         stacks = {
-            name: _with_gaps(cells.reshape(count, chunk.n_rows, -1), chunk.blocks[name])
+            name: _with_missing(cells.reshape(count, chunk.n_rows, -1), chunk.blocks[name])
             for name, cells in blocks.items()
         }
         return chunk._replace(blocks=stacks)
 
     def _draw(self, name: str, codes: Array, rng: np.random.Generator) -> Array:
         family, parameters, noisy = self._families[name], self._parameters[name], codes == self._k
-        if isinstance(family, Factor):
-            return self._draw_scores(family, parameters, codes, rng)
+        if factor := factor_among({name: family}):
+            return self._draw_scores(factor, parameters, codes, rng)
         cells = np.empty((len(codes), self._chunk.width(name)))
         cells[~noisy] = family.draw(parameters, codes[~noisy], rng)
         if noisy.any():
@@ -171,5 +169,5 @@ def unweighted(sample: Sample) -> Array:
     return copies.cumsum().searchsorted(np.sort(units), side="right")
 
 
-def _with_gaps(cells: Array, real: Array) -> Array:
+def _with_missing(cells: Array, real: Array) -> Array:
     return np.where(np.isnan(real), np.nan, cells)

@@ -107,11 +107,8 @@ class _Recovery(NamedTuple):
 
 def stability(result: Fitted, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
-    sample, search, k = (
-        result.diagnostic_rows,
-        FreshSearch.of(Refitter(result)),
-        result.n_components,
-    )
+    sample, k = result.diagnostic_rows, result.n_components
+    search = FreshSearch.of(Refitter(result))
     (labels,) = _resampled_labels(search, [k], effort)
     jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
     single_cloud = np.nan

@@ -105,11 +105,8 @@ def describe_gaps(model: Mixture, groups: list[list[int]]) -> str:
 
 def why_this_k(result: Fitted) -> str:
     """Say which criterion chose K, how clearly, and what the others prefer."""
-    tried, criterion, k = (
-        result.criteria.n_components,
-        result.options.criterion,
-        result.n_components,
-    )
+    tried, k = result.criteria.n_components, result.n_components
+    criterion = result.options.criterion
     if not _is_k_chosen(result):
         return f"K = {k} was given, not chosen."
     choices, searched = criterion_choices(result.criteria), f"Of K = {tried.min()} to {tried.max()}"
@@ -130,7 +127,8 @@ def why_this_k(result: Fitted) -> str:
 
 def on_correlation(correlation: pd.DataFrame) -> list[str]:
     """Return a remark on the worst correlation that the model leaves out, if it matters."""
-    if not len(high := correlation[correlation.may_inflate_k.astype(bool)]):
+    high = correlation[correlation.may_inflate_k.astype(bool)]
+    if high.empty:
         return []
     pair = high.loc[high.typical.idxmax()]
     blocks = listed(map(title, dict.fromkeys([pair.first_block, pair.second_block])))

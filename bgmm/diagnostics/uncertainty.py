@@ -83,7 +83,7 @@ def _cross_fitted(sample: Sample, search: FreshSearch) -> Array:
 def _share_of_refits(plain: Array, refitted: Array, weights: Array) -> float:
     """Weigh the refits against the fit by the .632+ rule of Efron and Tibshirani.
 
-    The fit is too sure of its labels. The refits are too doubtful, since they disagree with a label
+    The fit is too sure of its labels. The refits are too unsure, since they disagree with a label
     when either is wrong. The nearer their agreement is to chance, the more they count.
     """
     room = max(plain.mean() - weights @ weights, 1e-12)

@@ -47,10 +47,10 @@ class Categorical(BlockFamily):
         # Column by column, since pandas would take one column's True for another's 1.
         columns = [pd.factorize(column) for column in cells.reshape(len(cells), -1).T]
         family = self if len(self.levels) else Categorical(_levels_among(columns))
-        positions = {_as_text(level): at for at, level in enumerate(family.levels)}
+        positions = {level_as_text(level): at for at, level in enumerate(family.levels)}
         numbers = np.empty(cells.shape)
         for column, (codes, found) in zip(numbers.reshape(len(cells), -1).T, columns, strict=True):
-            places = [positions.get(_as_text(value), -1) for value in found]
+            places = [positions.get(level_as_text(value), -1) for value in found]
             column[:] = np.array([*places, np.nan])[codes]  # pandas codes a missing cell as -1
         if isinstance(table, pd.Series):
             return family, pd.Series(numbers, table.index, name=table.name)
@@ -144,14 +144,14 @@ class _LevelsTerm(IndependentTerm):
         return Masses(np.maximum(atoms, FLOOR).swapaxes(0, 1)[:, None], rest)
 
 
-def _as_text(level: Any) -> str:
+def level_as_text(level: Any) -> str:
     """Spell a level so that 2, 2.0 and "2" are one, as they are once written to a file."""
     is_whole = isinstance(level, float | np.floating) and float(level).is_integer()
     return str(int(level) if is_whole else level)
 
 
 def _levels_among(columns: list[tuple[Array, Array]]) -> list[Any]:
-    levels = {_as_text(value): value for _, found in columns for value in found}
+    levels = {level_as_text(value): value for _, found in columns for value in found}
     if len(levels) > MAX_LEVELS:
         raise ValueError(
             f"a categorical block has {len(levels):,} different values, such as "

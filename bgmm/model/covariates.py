@@ -59,10 +59,8 @@ class Covariates:
 
     def adjust(self, chunk: Chunk, design: Array) -> tuple[Chunk, Array]:
         """Take the effects off some rows. Also return each row's log Jacobian (n,)."""
-        blocks, log_jacobians = (
-            {name: chunk.cells(name) for name in chunk.blocks},
-            np.zeros(chunk.n_rows),
-        )
+        blocks = {name: chunk.cells(name) for name in chunk.blocks}
+        log_jacobians = np.zeros(chunk.n_rows)
         for name in (name for name in self.effects if name in blocks):
             cells, effects = blocks[name], self.effects[name]
             blocks[name] = effects.removed(cells, design)

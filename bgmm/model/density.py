@@ -13,7 +13,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.packing import pack
 from bgmm.em.term import View
 from bgmm.families.catalog import title
-from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.continuous import ContinuousFamily, continuous_among
 from bgmm.families.factor.family import FACTORS, Factor, Students
 from bgmm.families.factor.space import FactorSpace
 from bgmm.families.parameters import take_clusters
@@ -78,10 +78,14 @@ class Density:
         return {name: schema.modelled for name, schema in self.schemas.items()}
 
     @property
+    def kept(self) -> dict[str, Array]:
+        """The positions of those columns among all that each block came with."""
+        return {name: schema.kept for name, schema in self.schemas.items()}
+
+    @property
     def continuous_families(self) -> dict[str, ContinuousFamily]:
         """The families of the continuous blocks that have modelled columns."""
-        modelled = ((name, self.families[name]) for name in self.parameters)
-        return {name: family for name, family in modelled if isinstance(family, ContinuousFamily)}
+        return continuous_among({name: self.families[name] for name in self.parameters})
 
     @property
     def component_names(self) -> pd.Index:
@@ -102,7 +106,7 @@ class Density:
             self,
             weights=self.weights[clusters],
             parameters={
-                name: take_clusters(own, clusters) for name, own in self.parameters.items()
+                name: take_clusters(block, clusters) for name, block in self.parameters.items()
             },
             cluster_names=tuple(self.cluster_names[k] for k in clusters),
             factors=factors,
@@ -160,10 +164,7 @@ class Density:
         if self.factors is None:
             return self.families, self.parameters, self.background or {}
         space, family = self.factors.space, Factor.for_prediction(self.factors.space)
-        others = {name: own for name, own in self.parameters.items() if name not in space.families}
+        others = {n: block for n, block in self.parameters.items() if n not in space.families}
+        parameters = others | {FACTORS: self.factors.clusters}
         background = (self.background or {}) | {FACTORS: family.background()}
-        return (
-            self.families | {FACTORS: family},
-            others | {FACTORS: self.factors.clusters},
-            background,
-        )
+        return self.families | {FACTORS: family}, parameters, background

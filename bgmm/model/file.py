@@ -32,14 +32,14 @@ def write(mixture: Density, path: str | PathLike[str]) -> None:
     """Write a mixture to exactly this path, atomically."""
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     text = json.dumps(header | headers.describe(mixture))
-    groups = {f"clusters/{name}": stored_arrays(own) for name, own in mixture.parameters.items()}
-    groups |= {
-        f"noise/{name}": stored_arrays(own) for name, own in (mixture.background or {}).items()
+    groups = {
+        f"{group}/{name}": stored_arrays(block)
+        for group, blocks in (("clusters", mixture.parameters), ("noise", mixture.background or {}))
+        for name, block in blocks.items()
     }
     if mixture.factors:
-        groups["factors"] = mixture.factors.space.to_arrays() | stored_arrays(
-            mixture.factors.clusters
-        )
+        space, clusters = mixture.factors
+        groups["factors"] = space.to_arrays() | stored_arrays(clusters)
     for group, part in (("covariates", mixture.covariates), ("cohort", mixture.cohort)):
         groups[group] = part.to_arrays() if part else {}
     entries: dict[str, Any] = {
@@ -105,11 +105,8 @@ def _not_a_model(path: str | PathLike[str]) -> ValueError:
 def _rebuild(
     header: dict[str, Any], entries: Entries, given: Mapping[str, BlockFamily]
 ) -> dict[str, Any]:
-    names, schemas, structure = (
-        headers.cluster_names(header),
-        headers.schemas(header),
-        headers.structure(header),
-    )
+    names, schemas = headers.cluster_names(header), headers.schemas(header)
+    structure = headers.structure(header)
     widths = {name: len(schema.kept) for name, schema in schemas.items() if len(schema.kept)}
     if not widths:
         raise ValueError("it models no column")
@@ -128,10 +125,9 @@ def _rebuild(
     joined = {name: families[name] for name in header.get("factor_blocks", ())}
     continuous = {name: width for name, width in widths.items() if families[name].is_continuous}
     levels, cohort = headers.covariate_levels(header), entries.under("cohort")
+    effects, factors = entries.under("covariates"), entries.under("factors")
     return {
-        "covariates": Covariates.from_arrays(entries.under("covariates"), levels, continuous)
-        if levels
-        else None,
+        "covariates": Covariates.from_arrays(effects, levels, continuous) if levels else None,
         "cohort": Cohort.from_arrays(cohort, continuous) if cohort.names else None,
         "weights": weights,
         "noise_weight": noise_weight,
@@ -141,9 +137,7 @@ def _rebuild(
         "schemas": schemas,
         "families": families,
         "background": blocks("noise", 1) if structure.noise else None,
-        "factors": _factors(entries.under("factors"), joined, widths, len(names))
-        if joined
-        else None,
+        "factors": _factors(factors, joined, widths, len(names)) if joined else None,
     }
 
 

@@ -90,7 +90,8 @@ class Mixture(Density):
         families = {name: block.family for name, block in blocks.items()}
         parameters = {name: block.parameters for name, block in blocks.items()}
         schemas = {
-            name: _schema(own.table, own.parameters.means.shape[1]) for name, own in blocks.items()
+            name: _schema(block.table, block.parameters.means.shape[1])
+            for name, block in blocks.items()
         }
         return cls(shares, 0.0, parameters, tuple(range(len(shares))), structure, schemas, families)
 
@@ -202,7 +203,7 @@ class Mixture(Density):
         file.write(self, path)
 
     def __repr__(self) -> str:
-        blocks = ", ".join(f"{len(own)} {name} columns" for name, own in self.columns.items())
+        blocks = ", ".join(f"{len(names)} {name} columns" for name, names in self.columns.items())
         return f"Mixture({self.n_components} clusters; {blocks}; {self.structure.describe()})"
 
     def _answer(
@@ -227,7 +228,8 @@ class Mixture(Density):
         families, parameters, _ = self.independent_parts()
         noisy = codes == self.n_components
         drawn = {
-            name: families[name].draw(own, codes[~noisy], rng) for name, own in parameters.items()
+            name: families[name].draw(block, codes[~noisy], rng)
+            for name, block in parameters.items()
         }
         for name, cells in drawn.pop(FACTORS, {}).items():  # exact 0s and 1s, as often as they were
             atoms, chances = point_masses(self.parameters[name])

@@ -90,12 +90,12 @@ class Reach(NamedTuple):
 
     def is_far(self, values: Array, guesses: Array) -> Flags:
         """Mark the rows (n,) beyond every cluster. Most are cleared by the one that is guessed."""
-        gaps = values - self.centres.take(guesses, axis=0, mode="clip")
-        gaps /= self.spreads.take(guesses, axis=0, mode="clip")
-        squares = np.einsum("nm,nm->n", gaps, gaps)  # no less than `_distances` counts
+        residuals = values - self.centres.take(guesses, axis=0, mode="clip")
+        residuals /= self.spreads.take(guesses, axis=0, mode="clip")
+        squares = np.einsum("nm,nm->n", residuals, residuals)  # no less than `_distances` counts
         far = ~(squares <= self.limit * _allowance(np.array(values.shape[1])))
-        if (in_doubt := np.flatnonzero(far)).size:
-            far[in_doubt] = self.distances(values[in_doubt]).min(axis=1) > 1
+        if (suspects := np.flatnonzero(far)).size:
+            far[suspects] = self.distances(values[suspects]).min(axis=1) > 1
         return far
 
     def residuals(self, values: Array, codes: Array) -> Array:
@@ -116,13 +116,12 @@ class Reach(NamedTuple):
         counts = np.array([seen[half::2].sum(axis=0) for half in (0, 1)])
         if not (used := counts.all(axis=0)).any():
             return 0.0
-        means = (
-            np.array([residuals[half::2].sum(axis=0) for half in (0, 1)])[:, used] / counts[:, used]
-        )
+        sums = np.array([residuals[half::2].sum(axis=0) for half in (0, 1)])
+        means = sums[:, used] / counts[:, used]
         axes = np.linalg.qr(self.axes[used, : used.sum() // _COLUMNS_PER_AXIS])[0]
         means -= means @ axes @ axes.T
-        doubt = 3 * np.sqrt(np.mean(1 / counts[:, used].prod(axis=0)) / used.sum())
-        return float(np.sqrt(max(np.mean(means[0] * means[1]) - self.chance - doubt, 0.0)))
+        error = 3 * np.sqrt(np.mean(1 / counts[:, used].prod(axis=0)) / used.sum())
+        return float(np.sqrt(max(np.mean(means[0] * means[1]) - self.chance - error, 0.0)))
 
     def _finite(self, values: Array) -> Array:
         is_end = np.isinf(values)
@@ -149,7 +148,7 @@ def _clusters(values: Array, memberships: Array) -> tuple[Array, Array]:
     centre = (moments.counts * means).sum(axis=0) / total
     overall = pooled + (moments.counts * (means - centre) ** 2).sum(axis=0) / total
     n_seen = (~np.isnan(values)).sum(axis=0)
-    # One row's worth of the overall variance keeps a column from being tight by luck.
+    # One row's worth of the overall variance keeps a column from being tight by chance.
     pooled = (n_seen * pooled + overall) / (np.maximum(n_seen - len(means), 0) + 1)
     # A column seen in a few rows alone shows no spread to judge by.
     is_known = (overall > 1e-24 * centre**2) & (n_seen >= min(len(values), _FEWEST_CELLS))
@@ -160,9 +159,8 @@ def _held_out_distances(values: Array, memberships: Array) -> Array:
     """Measure each half of the rows by the other's clusters, as new rows will be measured."""
     codes, distances = memberships.argmax(axis=1), np.zeros(len(values))
     order = np.argsort(codes, kind="stable")  # so that each half has half of every cluster
-    for held, rest in itertools.permutations(
-        [order[::2], order[1::2]] if len(order) > 1 else [], 2
-    ):
+    halves = [order[::2], order[1::2]] if len(order) > 1 else []
+    for held, rest in itertools.permutations(halves):
         centres, deviations = _clusters(values[rest], memberships[rest])
         distances[held] = _distances(
             (values[held] - centres[codes[held]]) / deviations[codes[held]]
@@ -193,10 +191,8 @@ def _main_axes(residuals: Array) -> Array:
     """Return about the leading principal axes (m, q), by two steps of subspace iteration."""
     n_rows, width = residuals.shape
     count = min(_MAX_AXES, width // _COLUMNS_PER_AXIS, n_rows)
-    axes, residuals = (
-        np.random.default_rng(0).standard_normal((width, count)),
-        residuals.clip(-_HUBER, _HUBER),
-    )
+    axes = np.random.default_rng(0).standard_normal((width, count))
+    residuals = residuals.clip(-_HUBER, _HUBER)
     for _ in range(2 if count else 0):
         axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
     return axes

@@ -65,13 +65,13 @@ def rescaled(cells: Array, source: Margins, target: Margins) -> Array:
 
 def _moments(values: Array, weights: Array) -> Array:
     """Return the means and deviations (2, p) of the finite values (n, p)."""
-    totals, absent = weights.sum(), None
+    observed, absent = weights.sum(), None
     if not np.isfinite(values).all():
         absent = ~np.isfinite(values)
-        values, totals = np.where(absent, 0.0, values), np.maximum(weights @ ~absent, 1e-300)
-    means = weights @ values / totals
+        values, observed = np.where(absent, 0.0, values), np.maximum(weights @ ~absent, 1e-300)
+    means = weights @ values / observed
     centred = values - means
     if absent is not None:
         centred[absent] = 0.0
-    deviations = np.sqrt(weights @ np.square(centred, out=centred) / totals)
+    deviations = np.sqrt(weights @ np.square(centred, out=centred) / observed)
     return np.array([means, np.where(deviations > 1e-14 * np.abs(means), deviations, 0.0)])

@@ -52,13 +52,14 @@ class Schema(NamedTuple):
         absent = np.flatnonzero(positions < 0)
         if len(absent) and (not allow_absent or len(absent) == len(positions)):
             transposed = block.ids is not None and self.modelled.isin(block.ids).any()
-            cure = (
-                "They are among its rows, so pass table.T (on the command line, --cluster columns)"
-                if transposed
-                else "Name the columns as in the fit, or leave the block out"
-                if len(absent) == len(positions)
-                else "If they were not measured, fill them with NaN or pass allow_absent=True"
-            )
+            cure = "If they were not measured, fill them with NaN or pass allow_absent=True"
+            if transposed:
+                cure = (
+                    "They are among its rows, so pass table.T "
+                    "(on the command line, --cluster columns)"
+                )
+            elif len(absent) == len(positions):
+                cure = "Name the columns as in the fit, or leave the block out"
             raise ValueError(
                 f"{block.title} lacks {len(absent)} of the model's {len(positions)} columns, "
                 f"such as {label(self.modelled, absent[0])}. {cure}"

@@ -155,8 +155,7 @@ def _responsibilities(found: Clustering, positions: Array) -> Array:
     model = found.model
     if not is_lazy(found.responsibilities):
         return found.responsibilities.to_numpy()[positions, : model.n_components]
-    kept = {name: schema.kept for name, schema in model.schemas.items()}
-    rows = found.dataset.table.gather(positions)._replace(kept=kept)
+    rows = found.dataset.table.gather(positions)._replace(kept=model.kept)
     return model.posterior(rows)[:, : model.n_components]
 
 
@@ -179,7 +178,7 @@ def _in_data_units(
     """Count the Jacobian in every run's likelihood, and the effects among its parameters."""
     model, outcome = found.model, found.outcome
     assert model.covariates is not None
-    table = table.restricted({name: schema.kept for name, schema in model.schemas.items()}, False)
+    table = table.restricted(model.kept, False)
     on_chunk = functools.partial(_log_jacobian, model.covariates, design)
     per_row = table.reduce(on_chunk, operator.add, workers) / outcome.winner.evidence.n
     n_effects = rank * sum(len(model.columns[name]) for name in model.continuous_families)

@@ -30,12 +30,8 @@ def guided(options: Options, dataset: Dataset, kept: dict[str, Array], n: float)
     elif known is not None and (known >= 0).all():
         options = _fixed(options, len(dataset.known_names), "known_labels", init=known)
         options = _defaulted(options, noise=False)
-    if known is not None:
-        # A known cluster is real, however small.
-        smallest = np.bincount(known[known >= 0], _weights_of(dataset, known >= 0)).min()
-        options = dataclasses.replace(
-            options, min_cluster_size=min(options.min_cluster_size, smallest)
-        )
+    least = min(options.min_cluster_size, dataset.table.smallest_known_cluster())
+    options = dataclasses.replace(options, min_cluster_size=least)  # a known cluster is real
     if unknown := options.hard - {"weights", *MAIN_BLOCKS, *kept}:
         raise ValueError(f"hard takes 'weights' and the names of blocks, not {min(unknown)!r}")
     if options.select_columns == "two_level" and len(options.n_components or ()) != 1:
@@ -44,10 +40,6 @@ def guided(options: Options, dataset: Dataset, kept: dict[str, Array], n: float)
             "with them. Give one number as n_components, or leave select_columns out"
         )
     return _with_possible_k(options, len(dataset.known_names), n)
-
-
-def _weights_of(dataset: Dataset, rows: Array) -> Array | None:
-    return None if dataset.table.weights is None else dataset.table.weights[rows]
 
 
 def _defaulted(options: Options, **settings: Any) -> Options:

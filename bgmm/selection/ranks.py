@@ -9,7 +9,6 @@ from bgmm.data.table import Table
 from bgmm.em.fits import Status
 from bgmm.families.factor.components import MAX_RANK, PrincipalComponents
 from bgmm.families.factor.family import FACTORS, Factor
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.selection.finishing import finish
 from bgmm.selection.gaps import require_gaps, veto_without_gaps
 from bgmm.selection.outcome import Outcome
@@ -109,9 +108,7 @@ def _is_wide_noise(components: PrincipalComponents) -> bool:
 def _with_factor(problem: Problem, family: Factor) -> Problem:
     """Return the problem with the factor family in place of the blocks in its space."""
     others = {name: f for name, f in problem.families.items() if name not in family.space.families}
-    # Of the scores' summary only the width is read, which sets the margin of a rough search.
-    columns = Columns(*np.zeros((6, int(np.mean(family.ranks)))))
-    scores = BlockSummary(FACTORS, len(problem.blocks), columns, None, problem.n, 0.0)
+    scores = family.summary(len(problem.blocks), problem.n)
     # Shrinkage is no exact ascent, on which acceleration and its stopping rule would rest.
     plain = replace(problem.options.rules, project=False, accelerate=False)
     return replace(

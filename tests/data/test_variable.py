@@ -3,8 +3,15 @@ import pandas as pd
 import pytest
 
 import bgmm
-from bgmm.data.variable import most_variable
+from bgmm.data.table import Table
+from bgmm.data.variable import most_variable_in
+from bgmm.em.chunk import Chunk
+from bgmm.support.workers import SERIAL
 from tests.helpers import assert_finds
+
+
+def most_variable(cells, count):
+    return most_variable_in(Table(Chunk({"cells": cells})), ["cells"], count, SERIAL)["cells"]
 
 
 def test_complete_columns_are_ranked_by_variance():

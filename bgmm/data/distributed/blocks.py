@@ -58,16 +58,16 @@ def _matrix(name: str, values: da.Array) -> da.Array:
 
 def _from_frame(name: str, frame: Any) -> Block:
     parts, width = frame.to_delayed(), len(frame.columns)
-    prints = fetch(call(_fingerprint, part) for part in parts)
-    filled = [(part, own) for part, own in zip(parts, prints, strict=True) if own.length]
+    marks = fetch(call(_fingerprint, part) for part in parts)
+    filled = [(part, mark) for part, mark in zip(parts, marks, strict=True) if mark.length]
     if not filled or not width:
-        return Block(name, np.empty((sum(own.length for own in prints), width)))
+        return Block(name, np.empty((sum(mark.length for mark in marks), width)))
     matrices, meta = [], np.empty((0, 0))
-    for part, own in filled:
-        cells = call(_cells, name, part, own)
-        matrices.append(da.from_delayed(cells, (own.length, width), meta=meta))
-    indexes = [call(_index, name, part, own) for part, own in filled]
-    ids = LazyIds(indexes, [own for _, own in filled], frame._meta.index)
+    for part, mark in filled:
+        cells = call(_cells, name, part, mark)
+        matrices.append(da.from_delayed(cells, (mark.length, width), meta=meta))
+    indexes = [call(_index, name, part, mark) for part, mark in filled]
+    ids = LazyIds(indexes, [mark for _, mark in filled], frame._meta.index)
     return Block(name, da.concatenate(matrices), ids, frame.columns)
 
 

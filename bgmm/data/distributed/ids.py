@@ -51,7 +51,7 @@ class LazyIds:
         self, parts: Sequence[Delayed], prints: Sequence[Fingerprint], meta: pd.Index
     ) -> None:
         self._parts, self.meta = parts, meta
-        self._edges = [0, *itertools.accumulate(own.length for own in prints)]
+        self._edges = [0, *itertools.accumulate(part.length for part in prints)]
         self._fingerprint = functools.reduce(Fingerprint.then, prints)
 
     def equals(self, other: Any) -> bool:

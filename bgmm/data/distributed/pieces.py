@@ -12,9 +12,8 @@ from bgmm.data.distributed.scheduling import capacity
 
 SMALLEST = 2**24  # bytes as doubles: a smaller piece spends most of its time being scheduled
 LARGEST = 2**27  # and a worker of 1 GB must hold a few at once
-_SHARED_READ = (
-    0.15  # of a thread's memory: the largest chunk that may wait for its pieces to be cut
-)
+# The largest chunk that may wait for its pieces to be cut, as a share of a thread's memory
+_SHARED_READ = 0.15
 
 
 def edges_for(lazy: Mapping[str, Any], width: int) -> list[int]:
@@ -38,7 +37,7 @@ def cut(block: Any, edges: list[int]) -> list[Delayed]:
         # Optimised alone, a piece reads only its own rows of a store such as Zarr or HDF5. From any
         # other source it reads the whole chunk again, but lets go of it within the same task.
         rows = (block[start:stop] for start, stop in itertools.pairwise(edges))
-        return [own.rechunk(-1, method="tasks").to_delayed()[0, 0] for own in rows]
+        return [piece.rechunk(-1, method="tasks").to_delayed()[0, 0] for piece in rows]
     lengths = tuple(np.diff(edges).tolist())
     # Dask's other method, p2p, would copy the whole block to the workers' disks on every pass.
     return list(block.rechunk((lengths, -1), method="tasks").to_delayed()[:, 0])

@@ -1,4 +1,4 @@
-"""Passes over rows that Dask holds or reads. Only parameters go out, and only stats come back."""
+"""Passes over rows that Dask holds or reads. Only parameters go out, and only sums come back."""
 
 import operator
 from collections.abc import Callable
@@ -49,10 +49,11 @@ class DaskRows(Rows):
         return self._run([job] * len(self._table.spans), combine)
 
     def sum_by_label(self, labels: Array, n_clusters: int, samples: Array) -> Array:
-        """Return the stats of partitions (B, rows), sending each piece its own labels only."""
+        """Sum the statistics by labels (B, rows), sending each piece its own labels only."""
         parts = (labels[:, span].astype(np.int16) for span in self._table.spans)
         jobs = [
-            shared(operator.methodcaller("sum_by_label", own, n_clusters, samples)) for own in parts
+            shared(operator.methodcaller("sum_by_label", part, n_clusters, samples))
+            for part in parts
         ]
         return self._run(jobs, np.add)
 

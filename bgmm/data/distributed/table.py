@@ -30,7 +30,7 @@ class DaskTable(Table):
     spans : list of slice
         Each piece's rows.
     held : list of Delayed
-        Each piece's share of what the caller holds in memory: other blocks, weights and known.
+        Each piece's share of what the caller holds in memory: other blocks, weights and labels.
     """
 
     is_lazy = True
@@ -47,7 +47,7 @@ class DaskTable(Table):
 
     def task(self, piece: int, function: Callable[..., Any], *args: Any) -> Delayed:
         """Return the task `function(chunk, *args)` for one piece."""
-        matrices = {name: own[piece] for name, own in self._matrices.items()}
+        matrices = {name: by_piece[piece] for name, by_piece in self._matrices.items()}
         return call(_apply, function, self._reader, self.held[piece], matrices, *args)
 
     def reduce(
@@ -116,7 +116,9 @@ def _stacked(chunks: Sequence[Chunk]) -> Chunk:
         return None if parts[0] is None else np.concatenate(parts)
 
     return chunks[0]._replace(
-        blocks={name: joined([own.blocks[name] for own in chunks]) for name in chunks[0].blocks},
-        weights=joined([own.weights for own in chunks]),
-        known=joined([own.known for own in chunks]),
+        blocks={
+            name: joined([chunk.blocks[name] for chunk in chunks]) for name in chunks[0].blocks
+        },
+        weights=joined([chunk.weights for chunk in chunks]),
+        known=joined([chunk.known for chunk in chunks]),
     )

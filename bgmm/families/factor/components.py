@@ -19,6 +19,12 @@ _LEAST_RESIDUAL = 1e-4  # of a column's variance
 LEAST_VARIANCE = 1e-7  # of a score
 
 
+def downweight_far(weights: Array, squared_lengths: Array) -> Array:
+    """Lower the weights (..., n) of the rows that lie far from the centre."""
+    typical = np.median(squared_lengths)
+    return weights / np.maximum(squared_lengths / (_FAR * typical), 1.0) if typical else weights
+
+
 class PrincipalComponents:
     """The leading axes of some rows' continuous blocks, on their common scale.
 
@@ -36,10 +42,8 @@ class PrincipalComponents:
         self.families = families
         self.scalings, self.scaled, self._steps = fit_scalings(families, chunk, workers)
         values, missing, _ = self.scaled
-        lengths = np.einsum("pn,pn->n", values, values)
-        far = np.maximum(lengths / max(_FAR * np.median(lengths), 1e-300), 1.0)
-        self._weights = chunk.row_weights / (far if np.median(lengths) else 1.0)
-        self._weights /= self._weights.sum()
+        weights = downweight_far(chunk.row_weights, np.einsum("pn,pn->n", values, values))
+        self._weights = weights / weights.sum()
         self._decompose()
         for _ in range(0 if missing is None else _IMPUTATIONS):
             self._impute_and_decompose()

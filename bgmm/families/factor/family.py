@@ -15,7 +15,7 @@ from bgmm.families.factor.space import FactorSpace, Scores
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.stored import Entries
 from bgmm.families.structure import FACTOR
-from bgmm.families.summary import BlockSummary
+from bgmm.families.summary import BlockSummary, Columns
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, fit_students, infer_students, sum_students
 from bgmm.support.arrays import Array
@@ -83,6 +83,11 @@ class Factor(BlockFamily):
     def n_errors(self) -> int:
         """The number of stored entries of a row's error covariance."""
         return self.has_missing * self.width * (self.width + 1) // 2
+
+    def summary(self, position: int, n: float) -> BlockSummary:
+        """Describe the block of scores. Only its width counts, for a rough search's margin."""
+        columns = Columns(*np.zeros((6, int(np.mean(self.ranks)))))
+        return BlockSummary(FACTORS, position, columns, None, n, 0.0)
 
     def project(self, scaled: Scaled) -> Array:
         """Return the family's cells for rows on the common scale."""
