@@ -211,7 +211,7 @@ def _result(
         left_out,
         remarks + notes.on_data(dataset, facts, left_out, model) + found.notes,
         dataclasses.replace(dataset, table=detached(dataset.table)),
-        dataclasses.replace(options, criterion=found.criterion),
+        dataclasses.replace(options, criterion=found.criterion, rules=found.rules),
         found.outcome,
     )
 

@@ -103,6 +103,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
     wanted = METHODS[method] | {name: value for name, value in given.items() if value is not None}
     init, n_init, hard = wanted["init"], wanted["n_init"], _hard(wanted["hard"])
     init = one_of("init", init, (AUTO, *STARTS)) if isinstance(init, str) else init
+    rules = _rules(wanted, project=method == AUTO, hard=bool(hard))
     return Options(
         method=method,
         n_components=_candidates(wanted["n_components"]),
@@ -119,7 +120,8 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
         prior_strength=amount("prior_strength", wanted["prior_strength"]),
         min_cluster_size=amount("min_cluster_size", wanted["min_cluster_size"]),
         hard=hard,
-        rules=_rules(wanted, project=method == AUTO, hard=bool(hard)),
+        rules=rules,
+        requested_rules=rules,
         seed=as_seed(random_state),
         top_variable=_top_variable(wanted["top_variable"]),
     )

@@ -126,6 +126,7 @@ class Refitter:
         options = replace(
             result.options,
             noise=structure.noise,
+            rules=result.options.requested_rules,
             criterion="ICL" if result.options.criterion == "ICL" else "BIC",
             min_cluster_size=min(result.options.min_cluster_size, smallest_known),
         )

@@ -168,8 +168,7 @@ def _fitting(result: Fitted) -> list[str]:
     prior = (
         f"a prior on each cluster's spread worth {rows}" if options.prior_strength else "no prior"
     )
-    # The factor model has its shrinkage in place of the prior, and is never accelerated.
-    prior, speed = ("", "") if result.model.factors else (f"{prior}, ", speed)
+    prior = "" if result.model.factors else f"{prior}, "  # its shrinkage takes the prior's place
     return [
         f"The model was fitted by EM{procedure}{speed}, with {prior}a tolerance of "
         f"{options.rules.tol:g} per row and random seed {options.seed}."

@@ -9,6 +9,7 @@ import pandas as pd
 from bgmm.data.dataset import Dataset
 from bgmm.data.profile import Profile
 from bgmm.data.table import Table
+from bgmm.em.stopping import StoppingRules
 from bgmm.model.cohort import Cohort, some_positions
 from bgmm.model.mixture import Mixture
 from bgmm.selection import notes
@@ -36,6 +37,7 @@ class Clustering(NamedTuple):
     dataset: Dataset
     outcome: Outcome
     criterion: str
+    rules: StoppingRules
     advice: list[str]  # to be given as warnings too
     notes: list[str]
 
@@ -64,6 +66,7 @@ def cluster(
         dataset,
         outcome,
         options.criterion,
+        options.rules,
         notes.advice(model, sampled),
         notes.on_search(options, sampled, outcome),
     )

@@ -19,7 +19,15 @@ class GivenModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    """`bgmm.fit` explains each. `algorithm` is the function that `init` names, if it names one."""
+    """`bgmm.fit` explains each, but for two.
+
+    Attributes
+    ----------
+    algorithm : callable or None
+        The function that `init` names, if it names one.
+    requested_rules : StoppingRules
+        The `rules` before a model has overridden any. Refits start from these.
+    """
 
     method: str
     n_components: tuple[int, ...] | None
@@ -37,6 +45,7 @@ class Options:
     min_cluster_size: float
     hard: frozenset[str]
     rules: StoppingRules
+    requested_rules: StoppingRules
     seed: int
     top_variable: int | dict[str, int] | None = None
 

@@ -20,6 +20,13 @@ def test_realistic_scenarios():
     assert len(missed) <= 2, missed  # of 28; on 150 x 10 a short gradient can pass for clusters
 
 
+def test_a_result_has_the_rules_that_were_used():
+    factor, independent = bgmm.fit(*with_factors()[:2]), bgmm.fit(*clusters()[:2])
+    assert independent.options.rules.accelerate
+    assert not factor.options.rules.accelerate
+    assert "SQUAREM" not in factor.methods()
+
+
 def test_the_summary_says_which_model_and_why():
     factor, independent = bgmm.fit(*with_factors()[:2]), bgmm.fit(*clusters()[:2])
     assert (factor.model.structure.covariance, factor.options.criterion) == ("factor", "ICL")
