@@ -14,6 +14,7 @@ from bgmm.model.reach import Reach, watched, watched_columns
 from bgmm.model.rescaling import Margins
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.standardising import moments
+from bgmm.support.workers import Workers
 
 FEWEST_ROWS = 10  # that make a cohort
 _FEWEST_COLUMNS = 3  # fewer are often asked about on a grid, which is no cohort
@@ -37,7 +38,11 @@ class Cohort:
 
     @classmethod
     def of(
-        cls, families: Mapping[str, ContinuousFamily], rows: Chunk, responsibilities: Array
+        cls,
+        families: Mapping[str, ContinuousFamily],
+        rows: Chunk,
+        responsibilities: Array,
+        workers: Workers,
     ) -> "Cohort":
         """Measure some fitted rows, given their responsibilities (n, K) for the clusters."""
         margins, reaches, weights = {}, {}, rows.row_weights
@@ -46,7 +51,7 @@ class Cohort:
         is_member |= not is_member.any()
         for name, family in families.items():
             cells = rows.cells(name) if name in (rows.kept or {}) else rows.blocks[name]
-            margins[name] = Margins.of(family, cells, weights)
+            margins[name] = Margins.of(family, cells, weights, workers)
             values = watched(margins[name].scale, cells)
             has_cells = ~np.isnan(values).all(axis=1)
             counted = is_member & has_cells if (is_member & has_cells).any() else is_member

@@ -8,8 +8,9 @@ from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
 from bgmm.support.arrays import Array
+from bgmm.support.workers import SERIAL, Workers
 
-_SLAB_CELLS = 2**16
+_SLAB_CELLS = 2**18
 _BELOW = 3.0  # deviations under the mean: where a raw 0 goes on a logged scale without a floor
 
 
@@ -21,12 +22,17 @@ class Margins(NamedTuple):
     deviations: Array
 
     @classmethod
-    def of(cls, family: ContinuousFamily, cells: Array, weights: Array) -> "Margins":
+    def of(
+        cls, family: ContinuousFamily, cells: Array, weights: Array, workers: Workers = SERIAL
+    ) -> "Margins":
         """Measure cells (n, p) whose rows have weights (n,)."""
         scale, step = Scale.of(family, cells), max(64, _SLAB_CELLS // len(cells))
-        slabs = (slice(first, first + step) for first in range(0, cells.shape[1], step))
-        lines = (scale.take(at).to_line(np.asarray(cells[:, at], float)) for at in slabs)
-        return cls(scale, *np.hstack([_moments(values, weights) for values in lines]))
+
+        def measure(at: slice) -> Array:
+            return _moments(scale.take(at).to_line(np.asarray(cells[:, at], float)), weights)
+
+        slabs = [slice(first, first + step) for first in range(0, cells.shape[1], step)]
+        return cls(scale, *np.hstack(workers.map(measure, slabs)))
 
     @classmethod
     def from_arrays(cls, entries: Entries, width: int) -> "Margins":

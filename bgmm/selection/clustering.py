@@ -60,7 +60,7 @@ def cluster(
     labels, responsibilities = assign_rows(model, search.problem, dataset, sampled.kept)
     options = search.problem.options
     return Clustering(
-        dataclasses.replace(model, cohort=_cohort(model, sampled, responsibilities)),
+        dataclasses.replace(model, cohort=_cohort(model, sampled, responsibilities, workers)),
         labels,
         responsibilities,
         dataset,
@@ -103,7 +103,9 @@ def _search(problem: Problem, sampled: Sampled, progress: bool | None) -> tuple[
     return search, outcome
 
 
-def _cohort(model: Mixture, sampled: Sampled, responsibilities: Any) -> Cohort | None:
+def _cohort(
+    model: Mixture, sampled: Sampled, responsibilities: Any, workers: Workers
+) -> Cohort | None:
     """Measure some of the fitted rows, for `predict` to compare new ones with."""
     if not model.continuous_families:
         return None
@@ -114,4 +116,4 @@ def _cohort(model: Mixture, sampled: Sampled, responsibilities: Any) -> Cohort |
         shares = responsibilities.to_numpy()[sampled.positions[chosen]]
     else:  # they are lazy
         shares = model.posterior(rows)
-    return Cohort.of(model.continuous_families, rows, shares[:, : model.n_components])
+    return Cohort.of(model.continuous_families, rows, shares[:, : model.n_components], workers)

@@ -3,12 +3,16 @@
 import numpy as np
 
 from bgmm.support.arrays import Array
+from bgmm.support.workers import SERIAL, Workers
 
 _EXACT_PER_AXIS, _ALWAYS_EXACT = 50, 100  # rows or columns, whichever are fewer
+_PART_COLUMNS, _MAX_PARTS = 4096, 16  # fixed, so that the number of threads changes no sum
 _POWER_STEPS, _SPARE_AXES = 6, 12
 
 
-def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tuple[Array, Array]:
+def leading_axes(
+    columns: Array, count: int, weights: Array | None = None, workers: Workers = SERIAL
+) -> tuple[Array, Array]:
     """Return the largest sums of squares (q,) of columns (p, n) along any axes, and those (p, q).
 
     Rows count by `weights` (n,). The columns are not centred. Axes that hold only rounding error
@@ -27,7 +31,9 @@ def leading_axes(columns: Array, count: int, weights: Array | None = None) -> tu
         weighted = columns if weights is None else columns * roots
         squares, axes = np.linalg.eigh(weighted @ weighted.T)
         return _without_rounding(squares[::-1][:count], axes[:, ::-1][:, :count])
-    squares, rows = np.linalg.eigh(columns.T @ columns * np.outer(roots, roots))
+    parts = np.array_split(columns, min(_MAX_PARTS, -(-width // _PART_COLUMNS)))
+    products = np.sum(workers.map(lambda part: part.T @ part, parts), axis=0)
+    squares, rows = np.linalg.eigh(products * np.outer(roots, roots))
     squares, rows = _without_rounding(squares[::-1][:count], rows[:, ::-1][:, :count])
     return squares, columns @ (roots[:, None] * rows / np.sqrt(squares))
 

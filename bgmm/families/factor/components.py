@@ -15,6 +15,7 @@ from bgmm.support.workers import Workers
 MAX_RANK = 16
 _FAR = 4.0  # times the median squared length: a row further out turns the axes no more
 _IMPUTATIONS = 2
+_WELL_COVERED = 0.7  # of an axis's weight on a row's observed cells, as a geometric mean
 _LEAST_RESIDUAL = 1e-4  # of a column's variance
 LEAST_VARIANCE = 1e-7  # of a score
 
@@ -39,7 +40,7 @@ class PrincipalComponents:
     """
 
     def __init__(self, families: Families, chunk: Chunk, workers: Workers) -> None:
-        self.families = families
+        self.families, self._workers = families, workers
         self.scalings, self.scaled, self._steps = fit_scalings(families, chunk, workers)
         values, missing, _ = self.scaled
         weights = downweight_far(chunk.row_weights, np.einsum("pn,pn->n", values, values))
@@ -73,14 +74,15 @@ class PrincipalComponents:
         )
 
     def scores(self, ranks: Sequence[int]) -> list[Scores]:
-        """Return the rows' scores at several ranks."""
+        """Return the rows' scores at several ranks, for a search that only compares clusters."""
         loadings = self._axes[:, : max(ranks)]
         projections = self.scaled.values.T @ loadings
         coverage = observed_products(self.scaled, loadings)
-        return [
+        every = (
             self.space(q).scores(self.scaled, projections[:, :q], coverage[:, :q, :q])
             for q in ranks
-        ]
+        )
+        return list(map(_without_small_errors, every))
 
     def leading_scores(self) -> Array:
         """Return the rows (n, q) on the axes above noise."""
@@ -88,7 +90,7 @@ class PrincipalComponents:
 
     def _decompose(self) -> None:
         values, missing, _ = self.scaled
-        self.variances, self._axes = leading_axes(values, MAX_RANK, self._weights)
+        self.variances, self._axes = leading_axes(values, MAX_RANK, self._weights, self._workers)
         self._column_variances = np.einsum("pn,pn,n->p", values, values, self._weights)
         lost = 0.0 if missing is None else np.einsum("pn,n->p", missing, self._weights)
         self._observed = np.maximum(1 - lost, 0.05)
@@ -113,3 +115,10 @@ class PrincipalComponents:
         np.copyto(values, self._axes[:, :rank] @ expected.T, where=missing)
         self._decompose()
         values[missing] = 0.0
+
+
+def _without_small_errors(scores: Scores) -> Scores:
+    """Take the scores of rows with a few scattered missing cells as exact, which is much faster."""
+    rank, dimensions = scores.values.shape[1], scores.dimensions[scores.incomplete]
+    matters = (dimensions < rank) | (scores.log_coverage < rank * np.log(_WELL_COVERED))
+    return scores._replace(errors=scores.errors * matters[:, None, None])

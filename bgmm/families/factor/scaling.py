@@ -16,7 +16,7 @@ KNEE = 1.5  # standard deviations: beyond it, asinh compresses a cell's distance
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
 _LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
-_SLAB_CELLS = 2**16
+_SLAB_CELLS = 2**18
 
 Families = Mapping[str, ContinuousFamily]
 
