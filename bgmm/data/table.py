@@ -11,7 +11,7 @@ from bgmm.em.product import Product
 from bgmm.em.rows import Rows
 from bgmm.kernels.simd import LANES
 from bgmm.support import limits
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 from bgmm.support.workers import Workers
 
 Answer = TypeVar("Answer")
@@ -31,7 +31,7 @@ class Table:
     def __init__(self, whole: Chunk) -> None:
         self._describe(whole)
         length = _chunk_length(self.n_rows, sum(self.widths.values()))
-        self.chunks = [whole.take(slice(at, at + length)) for at in range(0, self.n_rows, length)]
+        self.chunks = [whole.take(rows) for rows in slices(self.n_rows, length)]
 
     def map(self, function: Callable[[Chunk], Answer], workers: Workers) -> list[Answer]:
         """Apply a function to every chunk, in order. Not for a lazy table."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 _SLAB = 4096  # parameters whose draws are sorted at a time
 _TINY = 1e-6  # the least ratio of two spreads that single precision can tell from 0
@@ -25,7 +25,7 @@ def bias_corrected(draws: Sequence[Array], counts: Array, level: float) -> Array
     """
     counts, positions = np.unique(np.maximum(counts, 2), return_inverse=True)
     critical = special.stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(counts / (counts - 1))
-    slabs = [slice(first, first + _SLAB) for first in range(0, len(positions), _SLAB)]
+    slabs = slices(len(positions), _SLAB)
     return np.hstack(
         [
             _limits(np.hstack([batch[:, at].T for batch in draws]), critical[positions[at]])

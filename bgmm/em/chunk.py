@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 
 class Chunk(NamedTuple):
@@ -51,8 +51,7 @@ class Chunk(NamedTuple):
         Like `cells`, they may be views of the user's data.
         """
         step = max(1, n_cells // self.n_rows)
-        for first in range(0, self.width(name), step):
-            run = slice(first, first + step)
+        for run in slices(self.width(name), step):
             yield run, self.columns(name, run)
 
     def columns(self, name: str, which: slice | Array) -> Array:

@@ -11,7 +11,7 @@ from bgmm.data.blocks import is_lazy, matrix
 from bgmm.data.dataset import Dataset, table_of
 from bgmm.model.covariates import Effects
 from bgmm.support import limits
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 _SLAB_CELLS = 2**18
 
@@ -45,6 +45,6 @@ def _by_rows(function: Callable[[Array, Array], Array], block: Any, design: Arra
     cure = "Pass it as a Dask array, which is adjusted piece by piece"
     limits.require(2 * 8 * block.size, "a block that is adjusted for covariates", cure)
     cells, step = np.empty(block.shape), max(1, _SLAB_CELLS // block.shape[1])
-    for rows in (slice(first, first + step) for first in range(0, len(block), step)):
+    for rows in slices(len(block), step):
         cells[rows] = function(block[rows], design[rows])
     return cells

@@ -24,7 +24,7 @@ from bgmm.model.cohort import Cohort
 from bgmm.model.covariates import Covariates
 from bgmm.model.joint import Joint
 from bgmm.model.schema import Schema
-from bgmm.support.arrays import Array, Flags
+from bgmm.support.arrays import Array, Flags, slices
 
 NOISE = -1
 _PACKED_CELLS = 2**21  # that one thread holds at a time
@@ -151,7 +151,7 @@ class Density:
         model = joint.coefficients(self.weights, self.noise_weight, parameters)
         product, only = joint.product, np.zeros(1, np.int64)
         step = LANES * max(1, _PACKED_CELLS // (LANES * product.n_stored))
-        slabs = (chunk.take(slice(at, at + step)) for at in range(0, chunk.n_rows, step))
+        slabs = map(chunk.take, slices(chunk.n_rows, step))
         return np.concatenate(
             [passes.posterior(pack(product, s), product, model, only)[0] for s in slabs]
         )

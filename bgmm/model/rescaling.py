@@ -7,7 +7,7 @@ import numpy as np
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 from bgmm.support.workers import SERIAL, Workers
 
 _SLAB_CELLS = 2**18
@@ -31,8 +31,7 @@ class Margins(NamedTuple):
         def measure(at: slice) -> Array:
             return _moments(scale.take(at).to_line(np.asarray(cells[:, at], float)), weights)
 
-        slabs = [slice(first, first + step) for first in range(0, cells.shape[1], step)]
-        return cls(scale, *np.hstack(workers.map(measure, slabs)))
+        return cls(scale, *np.hstack(workers.map(measure, slices(cells.shape[1], step))))
 
     @classmethod
     def from_arrays(cls, entries: Entries, width: int) -> "Margins":

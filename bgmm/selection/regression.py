@@ -9,7 +9,7 @@ from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.scales import Scale
 from bgmm.families.spread import quantiles_of
 from bgmm.model.covariates import Effects
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 from bgmm.support.standardising import moments
 
 _POOLED = 1e-8  # the weight of a fit without clusters, which decides what they leave open
@@ -68,7 +68,7 @@ class Regression:
     def _slabs(self) -> Iterator[slice]:
         n_rows, width = self.values.shape
         step = max(1, _SLAB_CELLS // max(n_rows, self.basis.shape[1] ** 2))
-        return (slice(first, first + step) for first in range(0, width, step))
+        return iter(slices(width, step))
 
 
 def _whitening(design: Array, weights: Array) -> Array:

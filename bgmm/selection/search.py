@@ -19,7 +19,7 @@ from bgmm.selection.problem import Problem
 from bgmm.selection.runs import Batch, Leaders, Starts
 from bgmm.starts.known import align_labels
 from bgmm.starts.moves import Partitions
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 MAX_SEARCHED = 30  # clusters, where the user gives no range
 PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
@@ -130,7 +130,7 @@ class Search:
         """Run EM with K clusters. Given scores `to_beat` (S,), hopeless runs are dropped early."""
         rows, one_each = self.problem.rows, len(starts.structures) > 1
         size = max(1, _BATCH_CELLS // (k * rows.product.n_statistics))
-        for at in (slice(first, first + size) for first in range(0, len(starts.sample), size)):
+        for at in slices(len(starts.sample), size):
             structures = starts.structures[at] if one_each else starts.structures
             fits = self.problem.fits(structures, k, starts.sample[at])
             best = None if to_beat is None else np.minimum(to_beat, self.score(k))

@@ -27,6 +27,11 @@ def concatenate(records: list[Record]) -> Record:
     return map_fields(lambda *fields: np.concatenate(fields), *records)
 
 
+def slices(length: int, step: int) -> list[slice]:
+    """Cut the positions below `length` into runs of `step`; the last may be shorter."""
+    return [slice(first, first + step) for first in range(0, length, step)]
+
+
 def aligned_zeros(shape: tuple[int, ...]) -> Array:
     """Return zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)

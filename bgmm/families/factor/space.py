@@ -17,7 +17,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.factor.scaling import Families, Scaled, Scaling, apply_scalings, undo_scalings
 from bgmm.families.stored import Entries
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 _UNSEEN = 1e-6  # a direction with less of its weight on a row's observed cells
 _UNKNOWN = 1e6  # the error variance there; the scores' own are about 1 or less
@@ -193,4 +193,4 @@ def observed_products(scaled: Scaled, matrix: Array) -> Array:
 def _slabs(scaled: Scaled) -> list[slice]:
     width, n_rows = scaled.values.shape
     step = max(32, _SLAB_CELLS // max(n_rows, 256))
-    return [slice(first, first + step) for first in range(0, width, step)]
+    return slices(width, step)
