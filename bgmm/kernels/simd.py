@@ -4,9 +4,8 @@ Numba's own vectoriser neither keeps sums in registers across loops nor vectoris
 LLVM lowers these operations to whatever vector instructions the processor has.
 """
 
-import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -21,6 +20,7 @@ intrinsic: Any = extending.intrinsic  # its type hints count a first argument th
 
 # Two registers' worth, so that two chains of dependent operations are always in flight.
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8
+HALF = LANES // 2
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
@@ -46,9 +46,15 @@ _vector = VectorType("bgmm.vector", _DOUBLES)
 _mask = VectorType("bgmm.mask", _FLAGS)
 
 
+def _lanes(builder: Any, which: Sequence[int], *vectors: Any) -> Any:
+    """Pick lanes from one vector, or from two laid end to end."""
+    picks = ir.VectorType(ir.IntType(32), len(which))(list(which))
+    return builder.shuffle_vector(vectors[0], vectors[-1], picks)
+
+
 def _splat(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_DOUBLES(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return _lanes(builder, [0] * LANES, first)
 
 
 @lower_cast(types.float64, _vector)
@@ -100,6 +106,19 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_halves(typing: Any, array: Any, low: Any, high: Any) -> Any:
+    """Read a vector's two halves, a register each, from two offsets into a contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(ir.DoubleType(), HALF).as_pointer()
+        addresses = (_address(context, builder, signature, (args[0], at)) for at in args[1:])
+        halves = [builder.load(builder.bitcast(at, half), align=8) for at in addresses]
+        return _lanes(builder, range(LANES), *halves)
+
+    return _vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write a vector `offset` numbers into a contiguous array."""
 
@@ -147,6 +166,25 @@ def total(typing: Any, vector: Any) -> Any:
     return types.float64(_vector), emit
 
 
+@intrinsic
+def half_totals(typing: Any, vector: Any) -> Any:
+    """Add up the lanes of each half."""
+    two = types.UniTuple(types.float64, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Neighbouring lanes are added first, so that the two halves' partial sums alternate.
+        even = [start + lane for lane in range(0, HALF, 2) for start in (0, HALF)]
+        odd = [lane + 1 for lane in even]
+        sums = builder.fadd(_lanes(builder, even, *args), _lanes(builder, odd, *args))
+        while (n := sums.type.count) > 2:
+            halves = (_lanes(builder, range(at, at + n // 2), sums) for at in (0, n // 2))
+            sums = builder.fadd(*halves)
+        totals = [builder.extract_element(sums, ir.IntType(32)(lane)) for lane in (0, 1)]
+        return context.make_tuple(builder, two, totals)
+
+    return two(_vector), emit
+
+
 def _bitwise(instruction: str) -> Any:
     """Make a function that applies an integer instruction to the bit patterns of a vector."""
 
@@ -169,16 +207,13 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """Evaluate a polynomial, given its coefficients from the constant upward as a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def multiply_add(left: Any, right: Any, term: Any) -> Any:
-            return builder.fadd(builder.fmul(left, right, flags=_FUSED), term, flags=_FUSED)
-
-        def horner(terms: list[Any], variable: Any) -> Any:
-            return functools.reduce(
-                lambda sum_, term: multiply_add(sum_, variable, term), terms[::-1]
-            )
-
         terms = [_splat(builder, number) for number in cgutils.unpack_tuple(builder, args[1])]
-        square = builder.fmul(args[0], args[0])  # even and odd terms make two short chains
-        return multiply_add(horner(terms[1::2], square), args[0], horner(terms[::2], square))
+        power = args[0]
+        while len(terms) > 1:  # Estrin's scheme, whose chains are shorter than Horner's
+            highs = [builder.fmul(high, power, flags=_FUSED) for high in terms[1::2]]
+            for at, high in enumerate(highs):
+                terms[2 * at] = builder.fadd(terms[2 * at], high, flags=_FUSED)
+            terms, power = terms[::2], builder.fmul(power, power)
+        return terms[0]
 
     return _vector(_vector, coefficients), emit

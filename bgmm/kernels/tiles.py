@@ -11,7 +11,18 @@ from typing import Any
 import numpy as np
 
 from bgmm.kernels.compiler import helper
-from bgmm.kernels.simd import LANES, Vector, load, prefetch, splat, store, total, where
+from bgmm.kernels.simd import (
+    HALF,
+    LANES,
+    Vector,
+    half_totals,
+    load,
+    load_halves,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from bgmm.kernels.special import exp, log, maximum
 from bgmm.support.arrays import Array, aligned_zeros
 
@@ -20,7 +31,6 @@ SPARE = 1  # clusters go in blocks of even width, and the last block may spill o
 _WIDEST = LANES // 2  # clusters whose sums fit in the registers; a width is a constant once inlined
 _LINES_AHEAD, _COLUMNS_AHEAD = 10, 8
 _SPAN = 256  # statistics scored at a time, so that a wide table's coefficients stay in cache
-_RUN = 8  # statistics summed for one block of clusters at a time: a cache line of their sums
 _CACHED = 2**22  # cells: a larger tile does not stay in cache, so it is fetched column by column
 _NEGLIGIBLE = -500.0  # below this a share counts as 0, which keeps slow subnormal numbers out
 
@@ -40,8 +50,8 @@ def place(strips: Array, strip: int, column: int) -> int:
 
 @helper
 def _statistic(strips: Array, strip: int, pairs: Array, s: int) -> Vector:
-    left, right = place(strips, strip, pairs[s, 0]), place(strips, strip, pairs[s, 1])
-    return load(strips, left) * load(strips, right)
+    value = load(strips, place(strips, strip, pairs[s, 1]))
+    return value * load(strips, place(strips, strip, pairs[s, 0])) if pairs[s, 0] else value
 
 
 @helper
@@ -113,12 +123,11 @@ def normalise(scratch: Array, strip: int, n_clusters: int, weight: Vector) -> tu
     top = _highest(scratch, start, n_clusters)
     mass = tilt = splat(0.0)
     for k in range(n_clusters):
-        log_ratio = load(scratch, start + k * LANES) - top
-        negligible = log_ratio < _NEGLIGIBLE
-        share = where(negligible, splat(0.0), exp(log_ratio))
+        log_ratio = maximum(load(scratch, start + k * LANES) - top, splat(_NEGLIGIBLE))
+        share = where(log_ratio == _NEGLIGIBLE, splat(0.0), exp(log_ratio))
         store(scratch, start + k * LANES, share)
         mass += share
-        tilt += where(negligible, splat(0.0), share * log_ratio)
+        tilt += share * log_ratio
     inverse, log_mass = 1.0 / mass, log(mass)
     for k in range(n_clusters):
         store(scratch, start + k * LANES, load(scratch, start + k * LANES) * (inverse * weight))
@@ -138,41 +147,58 @@ def harden(scratch: Array, strip: int, n_clusters: int, weight: Vector) -> Vecto
 
 
 @helper
-def _weigh_two(two: Two, value: Vector, scratch: Array, strip: int, k: int) -> Two:
-    at = place(scratch, strip, k)
-    return two[0] + value * load(scratch, at), two[1] + value * load(scratch, at + LANES)
+def _two_statistics(strips: Array, start: int, pairs: Array, s: int, t: int) -> Vector:
+    """Return statistics s and t of half a strip, one in each half of a vector."""
+    left = load_halves(strips, start + pairs[s, 0] * LANES, start + pairs[t, 0] * LANES)
+    return left * load_halves(strips, start + pairs[s, 1] * LANES, start + pairs[t, 1] * LANES)
 
 
 @helper
-def _total_two(two: Two, sums: Array, k: int, s: int) -> None:
-    sums[np.uint64(k), s] += total(two[0])
+def _weigh_two(two: Two, value: Vector, scratch: Array, at: int) -> Two:
+    first, second = load_halves(scratch, at, at), load_halves(scratch, at + LANES, at + LANES)
+    return two[0] + value * first, two[1] + value * second
+
+
+@helper
+def _total_one(running: Vector, sums: Array, k: int, s: int, t: int) -> None:
+    of_s, of_t = half_totals(running)
+    sums[np.uint64(k), s] += of_s
+    if t > s:
+        sums[np.uint64(k), t] += of_t
+
+
+@helper
+def _total_two(two: Two, sums: Array, k: int, s: int, t: int) -> None:
+    _total_one(two[0], sums, k, s, t)
     if k + 1 < len(sums):
-        sums[np.uint64(k + 1), s] += total(two[1])
+        _total_one(two[1], sums, k + 1, s, t)
 
 
 @helper
 def _accumulate_block(
-    strips: Array, pairs: Array, run: Any, scratch: Array, k: int, width: int, sums: Array
+    strips: Array, pairs: Array, s: int, t: int, scratch: Array, k: int, width: int, sums: Array
 ) -> None:
-    """Add a run of statistics to the sums of `width` clusters from k on."""
-    for s in run:
-        if k == 0:
-            _fetch_ahead(strips, pairs, s)
-        a = b = c = d = splat(0.0), splat(0.0)
-        for strip in range(len(strips)):
-            value = _statistic(strips, strip, pairs, s)
-            a = _weigh_two(a, value, scratch, strip, k)
+    """Add statistics s and t, which may be the same one, to `width` clusters' sums from k on.
+
+    Two statistics share each responsibility that is read, and reading is what limits this loop.
+    """
+    a = b = c = d = splat(0.0), splat(0.0)
+    for strip in range(len(strips)):
+        for half in range(0, LANES, HALF):
+            value = _two_statistics(strips, place(strips, strip, 0) + half, pairs, s, t)
+            at = place(scratch, strip, k) + half
+            a = _weigh_two(a, value, scratch, at)
             if width > 2:
-                b = _weigh_two(b, value, scratch, strip, k + 2)
+                b = _weigh_two(b, value, scratch, at + 2 * LANES)
             if width > 4:
-                c = _weigh_two(c, value, scratch, strip, k + 4)
-                d = _weigh_two(d, value, scratch, strip, k + 6)
-        _total_two(a, sums, k, s)
-        if width > 2:
-            _total_two(b, sums, k + 2, s)
-        if width > 4:
-            _total_two(c, sums, k + 4, s)
-            _total_two(d, sums, k + 6, s)
+                c = _weigh_two(c, value, scratch, at + 4 * LANES)
+                d = _weigh_two(d, value, scratch, at + 6 * LANES)
+    _total_two(a, sums, k, s, t)
+    if width > 2:
+        _total_two(b, sums, k + 2, s, t)
+    if width > 4:
+        _total_two(c, sums, k + 4, s, t)
+        _total_two(d, sums, k + 6, s, t)
 
 
 @helper
@@ -193,14 +219,15 @@ def accumulate(
     strips: Array, pairs: Array, first: int, stop: int, scratch: Array, sums: Array
 ) -> None:
     """Add statistics `first` to `stop`, weighted by the scratch, to sums (clusters, statistics)."""
-    for start in range(first, stop, _RUN):
-        run = range(np.uint64(start), np.uint64(min(start + _RUN, stop)))
-        k = 0
+    for position in range(first, stop, 2):
+        s, t, k = np.uint64(position), np.uint64(min(position + 1, stop - 1)), 0
+        _fetch_ahead(strips, pairs, s)
+        _fetch_ahead(strips, pairs, t)
         while k + _WIDEST <= len(sums) + SPARE:
-            _accumulate_block(strips, pairs, run, scratch, k, _WIDEST, sums)
+            _accumulate_block(strips, pairs, s, t, scratch, k, _WIDEST, sums)
             k += _WIDEST
         if k + 2 < len(sums):
-            _accumulate_block(strips, pairs, run, scratch, k, 4, sums)
+            _accumulate_block(strips, pairs, s, t, scratch, k, 4, sums)
             k += 4
         if k < len(sums):
-            _accumulate_block(strips, pairs, run, scratch, k, 2, sums)
+            _accumulate_block(strips, pairs, s, t, scratch, k, 2, sums)
