@@ -105,7 +105,7 @@ class _Batch:
             return
         self._status[self.ids[done]], self._n_iter[self.ids[done]] = status[done], self.iteration
         self._ended.append((self.ids[done], take(self.step, done)))
-        self.ids, self.recent = self.ids[going], self.recent[:, going]
+        self.ids, self.recent = self.ids[going], self.recent.take(going, axis=1)
         self.fits, self.step = take(self.fits, going), take(self.step, going)
         if self.rules.accelerate:
             self._before, self._max_step = self._before[going], self._max_step[going]

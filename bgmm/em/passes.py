@@ -10,7 +10,6 @@ from bgmm.em.product import Coefficients, Product
 from bgmm.em.term import Inference, LatentTerm
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.sweep import ABSENT, sweep
-from bgmm.kernels.tiles import new_scratch
 from bgmm.support.arrays import Array
 
 _NONE = {ndim: np.empty((0,) * ndim) for ndim in (2, 3, 4)}  # an optional array left out
@@ -128,5 +127,5 @@ def _sweep(
     scores = np.empty((2, len(samples)))
     rows = packed.values, packed.weights, packed.known, offsets
     model = product.pairs, product.n_soft, samples, table
-    sweep(*rows, *model, new_scratch(table.shape[1]), scores, stats, posterior, labels)
+    sweep(*rows, *model, scores, stats, posterior, labels)
     return scores

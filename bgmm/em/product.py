@@ -8,9 +8,8 @@ import numpy as np
 from bgmm.em.fits import Fits
 from bgmm.em.layout import Layout
 from bgmm.em.term import LatentTerm, Term, Update
+from bgmm.kernels.batches import add_log_weights, fit_weights
 from bgmm.support.arrays import Array
-
-_NEVER = -1e300  # the log of a weight of 0, kept finite so that differences stay numbers
 
 
 class Coefficients(NamedTuple):
@@ -62,7 +61,8 @@ class Product:
         n_clusters = stats.shape[1] - self.n_spare
         table = np.zeros(stats.shape)
         updates = [term.update(stats, fits, n_clusters, n, table) for term in self.terms]
-        weights = self._weights(stats[:, :, 0], fits, n_clusters)
+        weights = np.empty(stats.shape[:2])
+        fit_weights(stats, n_clusters, fits.noise, fits.equal_weights, weights)
         coefficients = self._complete(table, weights, [update.parameters for update in updates])
         return Estimate(coefficients, weights, updates)
 
@@ -81,19 +81,10 @@ class Product:
             term.write(of_term, table)
         return table
 
-    def _weights(self, sizes: Array, fits: Fits, n_clusters: int) -> Array:
-        sizes = np.maximum(sizes, 0.0)
-        if self.n_spare:
-            sizes[:, -1] *= fits.noise
-        if fits.equal_weights.any():
-            clusters = sizes[fits.equal_weights, :n_clusters]
-            sizes[fits.equal_weights, :n_clusters] = clusters.mean(axis=1, keepdims=True)
-        return sizes / np.einsum("bk->b", sizes)[:, None]
-
     def _complete(self, table: Array, weights: Array, parameters: Sequence[Any]) -> Coefficients:
         if self.n_spare:
             table[:, -1] = self._noise_row
-        table[:, :, 0] += np.log(weights, out=np.full(weights.shape, _NEVER), where=weights > 0)
+        add_log_weights(weights, table)
         noise = self._background
         latent = (
             parameters[at] if noise is None else term.with_noise(parameters[at], noise[at])

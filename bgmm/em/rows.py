@@ -11,7 +11,8 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits, Status, Step
 from bgmm.em.packing import Packed, pack
 from bgmm.em.product import Coefficients, Product
-from bgmm.support.arrays import Array, concatenate, map_fields, take
+from bgmm.kernels.batches import check_sizes
+from bgmm.support.arrays import Array, Flags, concatenate, map_fields, take
 from bgmm.support.workers import SERIAL, Workers
 
 _STRIPES = 32  # partial sums: a fixed number, so that the result does not depend on the threads
@@ -20,6 +21,7 @@ _WORTH_A_SPLIT = 3e7  # the same, to split a batch: the M-steps' Python cannot r
 _M_STEP_ROWS = 400  # an M-step costs about as much as a pass over this many rows
 _FIRST_NOISE = 0.01  # the weight of a noise component that starts with no rows
 _MAX_NOISE = 0.5  # the background may not hold most of the rows
+_FAULTS = np.array([0, Status.COLLAPSED, Status.MOSTLY_NOISE])  # as `check_sizes` numbers them
 
 
 class Rows:
@@ -127,25 +129,24 @@ class Rows:
     def _step(self, previous: Array, fits: Fits, threads: bool) -> Step:
         coefficients, _, updates = self.product.estimate(previous, fits, self.n)
         (log_likelihood, entropy), stats = self.expect(coefficients, fits.sample, threads)
-        objective, informative = log_likelihood, np.False_
-        n_shared, choice = np.zeros((2, len(previous)))
+        objective = log_likelihood
+        informative: Flags = False
+        n_shared, choice = np.zeros(len(previous)), np.zeros(len(previous))
         for update in updates:
             objective = objective + update.log_prior
             n_shared, choice = n_shared + update.n_shared, choice + update.choice
             informative = informative | update.informative
-        rejection = self._check_sizes(stats[:, :, 0], fits)
-        rejection[~np.isfinite(objective)] = Status.COLLAPSED.value
-        rejection[~informative & (rejection == 0)] = Status.NO_COLUMN_SELECTED.value
+        rejection = self._rejection(stats, fits, objective, informative)
         return Step(
             previous, stats, log_likelihood, entropy, objective, n_shared, choice, rejection
         )
 
-    def _check_sizes(self, sizes: Array, fits: Fits) -> Array:
-        by_cluster = np.ascontiguousarray(sizes.T)  # reducing a short last axis is slow
-        smallest = by_cluster[: len(by_cluster) - self.product.n_spare].min(axis=0)
-        rejection = np.where(smallest >= fits.min_size, 0, Status.COLLAPSED.value)
-        if self.product.n_spare:
-            rejection[by_cluster[-1] > _MAX_NOISE * self.n] = Status.MOSTLY_NOISE.value
+    def _rejection(self, stats: Array, fits: Fits, objective: Array, informative: Flags) -> Array:
+        faults, n_clusters = np.empty(len(stats), int), stats.shape[1] - self.product.n_spare
+        check_sizes(stats, n_clusters, fits.min_size, _MAX_NOISE * self.n, objective, faults)
+        rejection = _FAULTS[faults]
+        if informative is not True:
+            rejection[~informative & (faults == 0)] = Status.NO_COLUMN_SELECTED.value
         return rejection
 
 

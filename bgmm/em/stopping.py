@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bgmm.em.fits import Status, Step
+from bgmm.kernels.batches import stop_outpaced
 from bgmm.support.arrays import Array
 
 _SLOWEST = 1000  # the most future steps of the present size that a projection assumes
@@ -84,9 +85,5 @@ class ShortRuns:
         scores = step.log_likelihood - self.penalties[ids] + self.per_parameter * step.n_shared
         scores -= self.with_entropy * step.entropy
         scores[step.rejection > 0] = -np.inf
-        best, running = self.best.copy(), status == 0
-        np.maximum.at(best, samples, scores)
-        pace = recent[0] - np.fmin.reduce(recent[:4])
-        status[running & (scores + _HORIZON * pace < best[samples])] = Status.OUTPACED.value
-        # A running fit may yet collapse, so only a finished one sets a lasting mark.
-        np.maximum.at(self.best, samples, np.where(status > 0, scores, -np.inf))
+        code = Status.OUTPACED.value
+        stop_outpaced(scores, recent[:4], _HORIZON, samples, self.best, code, status)

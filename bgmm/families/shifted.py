@@ -15,8 +15,7 @@ from bgmm.families.parameters import GaussianParameters
 from bgmm.families.prior import SpreadPrior
 from bgmm.kernels.shifts import impute_shifts, infer_shifts
 from bgmm.kernels.simd import LANES
-from bgmm.kernels.tiles import SPARE, TILE, new_scratch
-from bgmm.support.arrays import Array, aligned_zeros
+from bgmm.support.arrays import Array
 
 _NO_SHIFT = 1e-30  # a variance that stands for 0
 
@@ -79,17 +78,16 @@ class ShiftedTerm(IndependentTerm, LatentTerm):
         """Integrate the shift out of each cluster's density."""
         n_fits, n_clusters, _ = parameters.means.shape
         out = np.empty((3, n_fits, values.shape[1], n_clusters, LANES))
-        scratch = aligned_zeros((2, TILE, n_clusters + SPARE, LANES))
         normals = map(np.ascontiguousarray, parameters)
-        infer_shifts(values, self._pairs, self._mask_of, samples, *normals, scratch, out)
+        infer_shifts(values, self._pairs, self._mask_of, samples, *normals, out)
         return Inference(out[0], out[1:])
 
     def impute(
         self, values: Array, samples: Array, hidden: Array, shares: Array, stats: Array
     ) -> None:
         """Take the expected shifts off the sums of the cells and of their squares."""
-        columns, scratch = (self._pairs, self._mask_of), new_scratch(stats.shape[1])
-        impute_shifts(values, *columns, samples, hidden, shares, scratch, self._first, stats)
+        columns = self._pairs, self._mask_of
+        impute_shifts(values, *columns, samples, hidden, shares, self._first, stats)
 
 
 def _with_shift_column(marginals: NormalColumns) -> NormalColumns:

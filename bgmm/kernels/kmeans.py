@@ -5,7 +5,7 @@ import numpy as np
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
 from bgmm.kernels.special import minimum
-from bgmm.kernels.tiles import TILE, accumulate, harden, place, score
+from bgmm.kernels.tiles import TILE, accumulate, harden, new_scratch, place, score
 from bgmm.support.arrays import Array
 
 
@@ -92,20 +92,19 @@ def kmeans(
     seeds: Array,
     n_draws: int,
     max_moves: int,
-    work: Array,
-    scratch: Array,
+    n_clusters: int,
     labels: Array,
     merits: Array,
 ) -> None:
     """Seed centres, assign rows, and move the centres until no row changes cluster.
 
-    `values`, `weights`, `samples` and `scratch` are as in `sweep`, but `weightings` picks the
-    weights. `pairs` lists the ones and the leading columns to use. `work` is (2, K, len(pairs)),
-    and `labels` (B, rows) gets the result.
+    `values`, `weights` and `samples` are as in `sweep`, but `weightings` picks the weights.
+    `pairs` lists the ones and the leading columns to use, and `labels` (B, rows) gets the result.
     Each centre is the best of `n_draws` rows drawn as in k-means++; with 0 it is any row.
     `merits` (B,) gets a constant less half the sum of squares.
     """
-    sums, coefficients = work[0], work[1]
+    sums, coefficients = np.empty((n_clusters, len(pairs))), np.empty((n_clusters, len(pairs)))
+    scratch = new_scratch(n_clusters)
     for fit in range(len(seeds)):
         strips = values[min(samples[fit], len(values) - 1)]
         row_weights, row_labels = weights[min(weightings[fit], len(weights) - 1)], labels[fit]

@@ -30,16 +30,16 @@ def _dot(first: Array, second: Array) -> float:
 @helper
 def invert(matrix: Array, size: int) -> float:
     """Invert a positive definite leading block in place; return the block's log-determinant."""
-    log_determinant = 0.0
-    for i in range(size):
+    log_determinant, block = 0.0, range(np.uint64(size))  # unsigned, to spare checks of the sign
+    for i in block:
         log_determinant += math.log(matrix[i, i])
         inverse, matrix[i, i] = 1 / matrix[i, i], 1.0
-        for j in range(size):
+        for j in block:
             matrix[i, j] *= inverse
-        for other in range(size):
+        for other in block:
             if other != i:
                 factor, matrix[other, i] = matrix[other, i], 0.0
-                for j in range(size):
+                for j in block:
                     matrix[other, j] -= factor * matrix[i, j]
     return log_determinant
 

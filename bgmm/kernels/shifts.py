@@ -9,7 +9,7 @@ import numpy as np
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import load, store
 from bgmm.kernels.special import log
-from bgmm.kernels.tiles import TILE, accumulate, place, score
+from bgmm.kernels.tiles import TILE, accumulate, new_scratch, place, score
 from bgmm.support.arrays import Array
 
 
@@ -34,15 +34,15 @@ def infer_shifts(
     samples: Array,
     means: Array,
     variances: Array,
-    scratch: Array,
     out: Array,
 ) -> None:
     """Fill `out` (3, by row): what integrating adds to the log-density, and the shift's moments.
 
-    `means` and `variances` are (B, K, p), and `scratch` is two of a pass's.
+    `means` and `variances` are (B, K, p).
     """
     n_clusters, n_masks = means.shape[1], len(pairs) - len(mask_of)
     pull, weight = np.empty((n_clusters, len(pairs))), np.empty((n_clusters, n_masks))
+    scratch = new_scratch(n_clusters), new_scratch(n_clusters)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         gains, firsts, seconds = out[0, fit], out[1, fit], out[2, fit]
@@ -79,12 +79,12 @@ def impute_shifts(
     samples: Array,
     moments: Array,
     shares: Array,
-    scratch: Array,
     start: int,
     stats: Array,
 ) -> None:
     """Take the shifts off `stats` (B, K, statistics), given their moments (2, by row)."""
     n_clusters, n_masks = stats.shape[1], len(pairs) - len(mask_of)
+    scratch = new_scratch(n_clusters)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         sums = np.zeros((n_clusters, len(pairs))), np.zeros((n_clusters, n_masks))

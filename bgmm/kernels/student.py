@@ -3,16 +3,20 @@
 A row's stored columns are its q scores, the number of directions in which it was observed and, in
 a table with missing cells, the lower triangle of its scores' error covariance. A cluster's
 statistics are the lower triangle of the weighted sums of (1, u) (1, u)'. Triangles go row by row,
-so a fit of lower rank uses the start of each. Arrays by row are (B, strips, K or more, LANES).
+so a fit of lower rank uses the start of each, and `pairs` lists their stored columns. Strips whose
+scores are exact take the steps of any pass; those with errors need a matrix for each row. Arrays by
+row are (B, strips, K or more, LANES).
 """
+
+from typing import Any
 
 import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.missing import invert
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total
-from bgmm.kernels.special import log
-from bgmm.kernels.tiles import place
+from bgmm.kernels.special import log, maximum
+from bgmm.kernels.tiles import TILE, accumulate, new_scratch, place, score
 from bgmm.support.arrays import Array
 
 DEGREES_OF_FREEDOM = 5.0
@@ -26,14 +30,18 @@ def _at(i: int, j: int) -> int:
 
 
 @helper
-def _decompose(scatter: Array, q: int, errors: Array, noisy: bool, out: Array) -> Vector:
+def _triangle(q: int) -> int:
+    """Return the number of statistics at rank q."""
+    return (q + 1) * (q + 2) // 2
+
+
+@helper
+def _decompose(scatter: Array, q: int, errors: Array, out: Array) -> Vector:
     """Write L and 1 / D of scatter + errors = L D L', lane by lane; return the log-determinant."""
     determinant = splat(1.0)
     for i in range(q):
         for j in range(i + 1):
-            value = splat(scatter[i, j])
-            if noisy:
-                value += load(errors, _at(i, j))
+            value = load(errors, _at(i, j)) + scatter[i, j]
             for m in range(j):  # row i still holds L D
                 scale = load(out, _at(m, m)) if j == i else splat(1.0)
                 value -= load(out, _at(i, m)) * load(out, _at(j, m)) * scale
@@ -74,38 +82,55 @@ def _is_noisy(errors: Array, q: int) -> bool:
 
 
 @helper
-def _infer_fit(
-    strips: Array,
-    first: int,
-    n_errors: int,
-    q: int,
-    means: Array,
-    scatters: Array,
-    lower: Array,
-    x: Array,
-    densities: Array,
-    scale_weights: Array,
+def _express(mean: Array, scatter: Array, q: int, precision: Array, coefficients: Array) -> float:
+    """Write a squared distance as coefficients of the statistics; return the log-determinant."""
+    for i in range(q):
+        for j in range(q):
+            precision[i, j] = scatter[i, j]
+    volume, coefficients[0] = invert(precision, q), 0.0
+    for i in range(q):
+        row, pull = _triangle(i), 0.0
+        for j in range(q):
+            pull += precision[i, j] * mean[j]
+        for j in range(i):
+            coefficients[row + 1 + j] = 2 * precision[i, j]
+        coefficients[row], coefficients[row + 1 + i] = -2 * pull, precision[i, i]
+        coefficients[0] += pull * mean[i]
+    return volume
+
+
+@helper
+def _infer_tile(
+    tile: Array, pairs: Array, n_errors: int, q: int, clusters: Any, work: Any, out: Any
 ) -> None:
+    (means, scatters, table, volumes), (scratch, lower, x), (densities, scale_weights) = (
+        clusters,
+        work,
+        out,
+    )
     width = means.shape[1]
-    for k in range(len(means)):
-        exact = _decompose(scatters[k], q, strips[0, :0], False, lower[0])
-        for strip in range(len(strips)):
-            cells, volume, at = strips[strip, first:], exact, place(densities, strip, k)
-            errors = cells[width + 1 : width + 1 + n_errors]
-            noisy = _is_noisy(errors, q)
+    score(tile, pairs[: _triangle(q)], table, scratch)
+    for strip in range(len(tile)):
+        cells = tile[strip, pairs[1, 1] :]
+        errors = cells[width + 1 : width + 1 + n_errors]
+        noisy, power = _is_noisy(errors, q), load(cells, width * LANES) + DEGREES_OF_FREEDOM
+        for k in range(len(means)):
+            distance, volume = load(scratch, place(scratch, strip, k)), splat(volumes[k])
             if noisy:
-                volume = _decompose(scatters[k], q, errors, True, lower[1])
-            distance = _distance(cells, means[k], lower[np.int64(noisy)], q, x)
-            power = load(cells, width * LANES) + DEGREES_OF_FREEDOM
-            tail = log(distance * (1 / DEGREES_OF_FREEDOM) + 1.0)
-            store(densities, at, -0.5 * (volume + power * tail))
-            store(scale_weights, at, power / (distance + DEGREES_OF_FREEDOM))
+                volume = _decompose(scatters[k], q, errors, lower)
+                distance = _distance(cells, means[k], lower, q, x)
+            shifted, at = (
+                maximum(distance, splat(0.0)) + DEGREES_OF_FREEDOM,
+                place(densities, strip, k),
+            )
+            store(densities, at, -0.5 * (volume + power * log(shifted * (1 / DEGREES_OF_FREEDOM))))
+            store(scale_weights, at, power / shifted)
 
 
 @kernel
 def infer_students(
     values: Array,
-    first: int,
+    pairs: Array,
     n_errors: int,
     samples: Array,
     ranks: Array,
@@ -114,22 +139,18 @@ def infer_students(
     out: Array,
 ) -> None:
     """Fill `out` (2, by row) with log-densities, up to each row's constant, and scale weights."""
-    width = means.shape[2]
-    lower, x = np.empty((2, _at(width, 0))), np.empty(width * LANES)
+    n_clusters, width = means.shape[1:]
+    table, volumes = np.empty((n_clusters, len(pairs))), np.empty(n_clusters)
+    precision, scratch = np.empty((width, width)), new_scratch(n_clusters)
+    work = scratch, np.empty(_at(width, 0)), np.empty(width * LANES)
     for fit in range(len(samples)):
-        strips = values[min(samples[fit], len(values) - 1)]
-        _infer_fit(
-            strips,
-            first,
-            n_errors,
-            ranks[fit],
-            means[fit],
-            scatters[fit],
-            lower,
-            x,
-            out[0, fit],
-            out[1, fit],
-        )
+        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
+        for k in range(n_clusters):
+            volumes[k] = _express(means[fit, k], scatters[fit, k], q, precision, table[k])
+        clusters = means[fit], scatters[fit], table, volumes
+        for first in range(0, len(strips), TILE):
+            by_row = out[0, fit, first:], out[1, fit, first:]
+            _infer_tile(strips[first : first + TILE], pairs, n_errors, q, clusters, work, by_row)
 
 
 @helper
@@ -168,37 +189,31 @@ def _add_moments(scores: Array, q: int, weight: Vector, sums: Array) -> None:
 
 
 @helper
-def _sum_cluster(
-    strips: Array,
-    first: int,
-    n_errors: int,
-    q: int,
-    k: int,
-    mean: Array,
-    scatter: Array,
-    scale_weights: Array,
-    shares: Array,
-    lower: Array,
-    work: Array,
-    sums: Array,
+def _sum_tile(
+    tile: Array, pairs: Array, n_errors: int, q: int, clusters: Any, by_row: Any, work: Any
 ) -> None:
-    for strip in range(len(strips)):
-        cells, share = strips[strip, first:], load(shares, place(shares, strip, k))
-        weight = share * load(scale_weights, place(scale_weights, strip, k))
-        errors = cells[len(mean) + 1 : len(mean) + 1 + n_errors]
-        if _is_noisy(errors, q):
-            _decompose(scatter, q, errors, True, lower)
-            _distance(cells, mean, lower, q, work[q])
-            _deconvolve(mean, scatter, lower, q, share, work, sums)
-            _add_moments(work[q + 1], q, weight, sums)
-        else:
-            _add_moments(cells, q, weight, sums)
+    """Weigh a tile's exact strips in the scratch, and add the others to the vectors of sums."""
+    (means, scatters), (shares, scale_weights), (scratch, lower, x, sums) = clusters, by_row, work
+    width = means.shape[1]
+    for strip in range(len(tile)):
+        cells = tile[strip, pairs[1, 1] :]
+        errors = cells[width + 1 : width + 1 + n_errors]
+        noisy = _is_noisy(errors, q)
+        for k in range(len(means)):
+            share = load(shares, place(shares, strip, k))
+            weight = share * load(scale_weights, place(scale_weights, strip, k))
+            store(scratch, place(scratch, strip, k), splat(0.0) if noisy else weight)
+            if noisy:
+                _decompose(scatters[k], q, errors, lower)
+                _distance(cells, means[k], lower, q, x[q])
+                _deconvolve(means[k], scatters[k], lower, q, share, x, sums[k])
+                _add_moments(x[q + 1], q, weight, sums[k])
 
 
 @kernel
 def sum_students(
     values: Array,
-    first: int,
+    pairs: Array,
     n_errors: int,
     samples: Array,
     ranks: Array,
@@ -209,30 +224,24 @@ def sum_students(
     start: int,
     stats: Array,
 ) -> None:
-    """Write each cluster's moments to `stats` (B, K or more, statistics), from `start` on."""
-    width = means.shape[2]
-    lower, sums = np.empty(_at(width, 0)), np.zeros(_at(width + 1, 0))
-    work = np.empty((width + 2, width * LANES))
+    """Add each cluster's moments to `stats` (B, K or more, statistics), from `start` on."""
+    n_clusters, width = means.shape[1:]
+    scratch = new_scratch(n_clusters)
+    sums = np.zeros((n_clusters if n_errors else 0, _at(width + 1, 0)))
+    work = scratch, np.empty(_at(width, 0)), np.empty((width + 2, width * LANES)), sums
     for fit in range(len(samples)):
         strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
-        for k in range(means.shape[1]):
-            _sum_cluster(
-                strips,
-                first,
-                n_errors,
-                q,
-                k,
-                means[fit, k],
-                scatters[fit, k],
-                scale_weights[fit],
-                shares[fit],
-                lower,
-                work,
-                sums,
-            )
-            for s in range((q + 1) * (q + 2) // 2):
-                stats[fit, k, start + s] = total(load(sums, s * LANES))
-                store(sums, s * LANES, splat(0.0))
+        clusters, moments = (means[fit], scatters[fit]), stats[fit, :n_clusters, start:]
+        for first in range(0, len(strips), TILE):
+            tile = strips[first : first + TILE]
+            by_row = shares[fit, first:], scale_weights[fit, first:]
+            _sum_tile(tile, pairs, n_errors, q, clusters, by_row, work)
+            accumulate(tile, pairs, 0, _triangle(q), scratch, moments)
+        for k in range(len(sums)):
+            for s in range(_triangle(q)):
+                at = k * sums.shape[1] + s * LANES
+                moments[k, s] += total(load(sums, at))
+                store(sums, at, splat(0.0))
 
 
 @helper
@@ -240,7 +249,7 @@ def _centre(moments: Array, q: int, mean: Array, squares: Array) -> None:
     """Turn a cluster's moments into its mean and its sums of squares about it."""
     weight = max(moments[0], 1e-10)
     for i in range(q):
-        row = (i + 1) * (i + 2) // 2
+        row = _triangle(i)
         mean[i] = moments[row] / weight
         for j in range(i + 1):
             squares[i, j] = squares[j, i] = moments[row + 1 + j] - weight * mean[i] * mean[j]
@@ -268,11 +277,13 @@ def fit_students(
     shrinkage: float,
     means: Array,
     scatters: Array,
+    n_saved: Array,
 ) -> None:
     """Fill means (B, K, q) and scatters (B, K, q, q), which come as zeros.
 
     Each scatter is shrunk, towards the pooled one, at its own volume, by as many rows as there are
-    and `shrinkage` more for each factor.
+    and `shrinkage` more for each factor. `n_saved` (B,) gets the parameters that this saves: a
+    shape counts by its own rows' share.
     `floors` (data sets, q, q) is the variance that the cells' coarseness leaves in any cluster.
     """
     n_clusters, width = means.shape[1], means.shape[2]
@@ -295,9 +306,11 @@ def fit_students(
                         trace += pooled[i, j] * (squares[k, i, j] + sizes[k] * floor[i, j])
                 volumes[k] = (trace / q + VOLUME_ROWS) / (sizes[k] + VOLUME_ROWS)
         _pool(squares, volumes, n, none, q, pooled)
+        rows, shrunk_share = shrinkage * q + n, 0.0
         for k in range(n_clusters):
-            rows = shrinkage * q + n
+            shrunk_share += rows / (sizes[k] + rows) / n_clusters
             for i in range(q):
                 for j in range(q):
                     shrunk = squares[k, i, j] + rows * volumes[k] * pooled[i, j]
                     squares[k, i, j] = shrunk / (sizes[k] + rows) + floor[i, j]
+        n_saved[fit] = (q * (q + 1) / 2 - 1) * (n_clusters - 1) * shrunk_share

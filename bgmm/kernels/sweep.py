@@ -4,7 +4,7 @@ import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
-from bgmm.kernels.tiles import TILE, accumulate, harden, normalise, place, score
+from bgmm.kernels.tiles import TILE, accumulate, harden, new_scratch, normalise, place, score
 from bgmm.support.arrays import Array
 
 UNKNOWN, ABSENT = -1, -2  # labels for a row that may join any cluster, and for one that joins none
@@ -45,7 +45,6 @@ def sweep(
     n_soft: int,
     samples: Array,
     coefficients: Array,
-    scratch: Array,
     scores: Array,
     stats: Array,
     posterior: Array,
@@ -67,7 +66,6 @@ def sweep(
     samples : (B,)
         Which data set and weighting each fit reads, where there are several.
     coefficients : (B, K, statistics)
-    scratch : (TILE, K + SPARE, LANES)
     scores : (2, B), output
         Log-likelihood and entropy.
     stats : (B, K, statistics), optional output, added to
@@ -76,6 +74,7 @@ def sweep(
     labels : (B, rows), optional output
     """
     n_strips, n_clusters, n_rows = values.shape[1], coefficients.shape[1], weights.shape[1]
+    scratch = new_scratch(n_clusters)
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         weight_start = min(samples[fit], len(weights) - 1) * n_rows

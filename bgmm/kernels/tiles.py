@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.kernels.compiler import helper
+from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import (
     HALF,
     LANES,
@@ -24,7 +24,7 @@ from bgmm.kernels.simd import (
     where,
 )
 from bgmm.kernels.special import exp, log, maximum
-from bgmm.support.arrays import Array, aligned_zeros
+from bgmm.support.arrays import Array
 
 TILE = 128 // LANES  # strips
 SPARE = 1  # clusters go in blocks of even width, and the last block may spill over
@@ -37,9 +37,13 @@ _NEGLIGIBLE = -500.0  # below this a share counts as 0, which keeps slow subnorm
 Two = tuple[Vector, Vector]  # running sums for two clusters
 
 
+@kernel
 def new_scratch(n_clusters: int) -> Array:
-    """Allocate the scratch array for one thread."""
-    return aligned_zeros((TILE, n_clusters + SPARE, LANES))
+    """Allocate a scratch array on a cache line, so that no vector straddles two."""
+    size = TILE * (n_clusters + SPARE) * LANES
+    memory = np.zeros(size + 8)
+    start = -np.int64(memory.ctypes.data) % 64 // 8
+    return memory[start : start + size].reshape((TILE, n_clusters + SPARE, LANES))
 
 
 @helper

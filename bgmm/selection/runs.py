@@ -66,7 +66,7 @@ class Leaders:
         """Let a batch's best run on each data set lead, if it beats the leader."""
         sample, score = batch.sample, np.where(is_rejected(batch.status), np.inf, batch.score)
         order = np.lexsort((score, sample))
-        best = order[np.r_[True, sample[order[1:]] != sample[order[:-1]]]]
+        best = order[np.append(True, sample[order[1:]] != sample[order[:-1]])]
         best = best[score[best] < self.score[sample[best]]]
         sets = sample[best]
         self.score[sets], self.batch[sets], self.run[sets] = score[best], position, best

@@ -6,7 +6,6 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.packing import in_strips, pad
 from bgmm.kernels.kmeans import kmeans
 from bgmm.kernels.sweep import UNKNOWN
-from bgmm.kernels.tiles import new_scratch
 from bgmm.support.arrays import Array
 
 MAX_MOVES = 30  # of the centres in one k-means
@@ -84,11 +83,10 @@ class Points:
         pairs, padded = np.column_stack([0 * columns, columns]), pad(weights)
         streams = (seeds[:, None] + np.arange(tries, dtype=np.uint64) * _STRIDE).ravel()
         labels, merits = np.empty((len(streams), padded.shape[1])), np.empty(len(streams))
-        work = np.empty((2, n_clusters, len(pairs))), new_scratch(n_clusters)
         n_draws = 2 + int(np.log(n_clusters)) if greedy else 1
         draws_and_moves = (0, 0) if random else (n_draws, MAX_MOVES)
         starts = samples.repeat(tries), weightings.repeat(tries), streams
-        kmeans(self._values, padded, pairs, *starts, *draws_and_moves, *work, labels, merits)
+        kmeans(self._values, padded, pairs, *starts, *draws_and_moves, n_clusters, labels, merits)
         if tries > 1:
             tightest = merits.reshape(-1, tries).argmax(axis=1)
             labels = labels[tries * np.arange(len(seeds)) + tightest]

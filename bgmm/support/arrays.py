@@ -19,7 +19,7 @@ def map_fields(function: Callable[..., Any], record: Record, *others: Record) ->
 
 def take(record: Record, index: Any) -> Record:
     """Index the leading axis of every array in a named tuple."""
-    return map_fields(lambda field: field[index], record)
+    return type(record)(*[field[index] for field in record])
 
 
 def concatenate(records: list[Record]) -> Record:

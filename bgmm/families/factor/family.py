@@ -182,8 +182,10 @@ class FactorTerm(LatentTerm):
         self.family, self.view = family, view
         stored = layout.store(_N_DENSITIES + family.width + 1 + family.n_errors)
         self._in_cluster, self._in_noise = layout.multiply(ONES, stored[:_N_DENSITIES])
-        self._columns = int(stored[_N_DENSITIES]), family.n_errors
-        self._moments = layout.reserve((family.width + 1) * (family.width + 2) // 2)
+        columns = np.append(ONES, stored[_N_DENSITIES:][: family.width]).astype(np.uint32)
+        later, earlier = np.tril_indices(len(columns))
+        self._columns = np.column_stack([columns[earlier], columns[later]]), family.n_errors
+        self._moments = layout.reserve(len(later))
 
     def encode(self, chunk: Chunk) -> list[Array]:
         """Return the family's cells, which are projected here unless the chunk has them."""
@@ -196,9 +198,10 @@ class FactorTerm(LatentTerm):
         shape = len(stats), n_clusters, self.family.width
         students = Students(np.zeros(shape), np.zeros((*shape, shape[2])))
         batch = self._start(stats), fits.sample, self._ranks(fits.sample)
-        fit_students(stats, *batch, self.family.floor[None], SHRINKAGE, *students)
+        n_saved = np.empty(len(stats))
+        fit_students(stats, *batch, self.family.floor[None], SHRINKAGE, *students, n_saved)
         self.write(students, out)
-        return Update(students, n_shared=self._saved(stats[:, :n_clusters, 0], batch[2]))
+        return Update(students, n_shared=n_saved)
 
     def write(self, parameters: Students, out: Array) -> None:
         """Add the part of each row's log-density that no parameter changes."""
@@ -247,13 +250,6 @@ class FactorTerm(LatentTerm):
 
     def _ranks(self, samples: Array) -> Array:
         return self.family.ranks.take(samples, mode="clip")
-
-    def _saved(self, sizes: Array, ranks: Array) -> Array:
-        """Return the parameters (B,) that shrinkage saves: a shape counts by its rows' share."""
-        n_clusters = sizes.shape[1]
-        rows = SHRINKAGE * ranks + sizes.sum(axis=1)
-        unshrunk = (sizes / (np.abs(sizes) + rows[:, None])).sum(axis=1) / n_clusters
-        return (ranks * (ranks + 1) / 2 - 1) * (n_clusters - 1) * (1 - unshrunk)
 
 
 class _WithNoise(Students):
