@@ -105,7 +105,8 @@ def sample_ids(files: Iterable[InputFile]) -> pd.Index:
     """Return the ids of the rows of all the tables."""
     ids = pd.Index([], dtype=object)
     for file in files:
-        ids = ids.append(respelled(file.path, file.table.index, ids, [])).unique()
+        if not ids.equals(file.table.index):
+            ids = ids.append(respelled(file.path, file.table.index, ids, [])).unique()
     return ids
 
 

@@ -1,5 +1,6 @@
 """``bgmm predict``."""
 
+import itertools
 from argparse import Namespace
 from dataclasses import replace
 from numbers import Real
@@ -76,9 +77,10 @@ def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
 
 def _locate(features: pd.Index, texts: pd.Index) -> np.ndarray:
     """Return where each feature is among a file's names, or -1. The number 7 matches 007 or 7.0."""
-    by_text = {text: position for position, text in enumerate(texts)}
-    numbers = pd.Series(pd.to_numeric(texts, errors="coerce")).drop_duplicates(keep=False)
-    by_number = dict(zip(numbers, numbers.index, strict=True))
+    by_text, by_number = dict(zip(texts.tolist(), itertools.count())), {}
+    if any(isinstance(name, Real) for name in features):
+        numbers = pd.Series(pd.to_numeric(texts, errors="coerce")).drop_duplicates(keep=False)
+        by_number = dict(zip(numbers, numbers.index, strict=True))
     positions = [
         by_text.get(str(name), by_number.get(name, -1) if isinstance(name, Real) else -1)
         for name in features

@@ -23,7 +23,7 @@ def respelled(
     is_numbered = any(isinstance(index, pd.RangeIndex) for index in (given, ids))
     if is_numbered or {given.dtype.kind, ids.dtype.kind} <= set("iuf"):
         return given
-    if not len(unmatched := given[~given.isin(ids)]):
+    if given.equals(ids) or (unmatched := given[~given.isin(ids)]).empty:
         return given
     try:
         pairs = pair_spellings(unmatched.tolist(), ids[~ids.isin(given)].tolist())

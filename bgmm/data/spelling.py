@@ -20,7 +20,8 @@ def pair_spellings(first: Iterable[Any], second: Iterable[Any]) -> dict[Any, Any
     The closest likeness comes first: that of the whole id, then of ever shorter TCGA barcodes.
     An id that could be any of several raises a ValueError.
     """
-    left, right = _plain_forms(first), _plain_forms(second)
+    right = _plain_forms(second)
+    left = _plain_forms(first) if right else {}
     found: dict[Any, Any] = {}
     for n_parts in (0, *_BARCODE_PARTS):
         by_key = defaultdict(list)
