@@ -19,6 +19,7 @@ from bgmm.families.stored import ROUNDING, Entries
 from bgmm.families.structure import AUTO, Structure
 from bgmm.families.summary import BlockSummary, Columns
 from bgmm.kernels.beta import FIELDS, fit_shapes, log_beta
+from bgmm.kernels.logarithm import log
 from bgmm.kernels.simd import LANES
 from bgmm.support.arrays import Array
 
@@ -45,7 +46,7 @@ class BetaColumns(ExponentialFamily):
 
     def statistics(self, x: Array) -> tuple[Array, Array]:
         """Return log y and log(1 - y)."""
-        return np.log(x), np.log1p(-x)
+        return log(x), log(-x, plus_one=True)
 
     def estimate(self, moments: Moments) -> Shapes:
         """Solve the likelihood equations by Newton's method."""
@@ -118,7 +119,7 @@ class Beta(ContinuousFamily):
     def unbounded(self, cells: Array) -> Array:
         """Return logits, with 0 and 1 at the column's most extreme other values."""
         with np.errstate(divide="ignore"):
-            logits = np.log(cells) - np.log1p(-cells)
+            logits = log(cells / (1 - cells))
         if (infinite := np.isinf(logits)).any():
             finite = np.where(infinite, np.nan, logits)
             low = np.fmin.reduce(finite, axis=-2, keepdims=True, initial=np.inf)

@@ -12,6 +12,7 @@ from bgmm.families.independent import IndependentTerm
 from bgmm.families.parameters import GaussianParameters, no_spikes
 from bgmm.families.prior import SpreadPrior
 from bgmm.kernels.columns import fit_variances
+from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array
 
 
@@ -53,7 +54,7 @@ class NormalColumns(ExponentialFamily):
         means, variances = parameters
         precisions = 1 / variances
         linear = means * precisions
-        normaliser = 0.5 * (means * linear + np.log(variances * self._volume))
+        normaliser = 0.5 * (means * linear + log(variances * self._volume))
         return (linear, -0.5 * precisions), normaliser
 
     def log_prior(self, parameters: Normals) -> Array | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.stored import Entries
+from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array, Flags
 
 _IDENTITY, _LOG, _LOGIT = range(3)
@@ -62,10 +63,10 @@ class Scale(NamedTuple):
         """Map cells (n, p) to the real line. Those at a link's ends, or beyond, become infinite."""
         with np.errstate(divide="ignore"):
             if self._is_logit:
-                return np.log(cells / (1 - cells))
+                return log(cells / (1 - cells))
             if not (logged := self.links == _LOG).any():
                 return cells
-            return np.where(logged, np.log(np.maximum(cells, 0)), cells)
+            return np.where(logged, log(np.maximum(cells, 0)), cells)
 
     def from_line(self, values: Array) -> Array:
         """Undo `to_line`. Rounding takes no cell to an end."""
@@ -95,7 +96,7 @@ class Scale(NamedTuple):
         before, after = (np.where(moved, values, 0.5) for values in (cells, shifted))
         if self._is_logit:
             before, after = before * (1 - before), after * (1 - after)
-        return (np.log(after) - np.log(before)).sum(axis=1)
+        return (log(after) - log(before)).sum(axis=1)
 
     @property
     def _is_logit(self) -> bool:

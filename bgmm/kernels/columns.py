@@ -9,11 +9,11 @@ _EMPTY = 1e-10  # an expected count below this says nothing about a cluster
 
 
 @helper
-def _pooled_mean(stats: Array, n_clusters: int, statistic: int, counter: int) -> float:
+def _pooled_mean(stats: Array, fit: int, n_clusters: int, statistic: int, counter: int) -> float:
     total, count = 0.0, _EMPTY
     for k in range(n_clusters):
-        total += stats[k, statistic]
-        count += stats[k, counter]
+        total += stats[fit, k, statistic]
+        count += stats[fit, k, counter]
     return total / count
 
 
@@ -30,13 +30,12 @@ def read_moments(stats: Array, first: int, counters: Array, counts: Array, means
             for j in range(width):
                 counts[fit, k, j] = max(stats[fit, k, counters[j]], _EMPTY)
             for s in range(n_statistics):
-                sums = stats[fit, k, first + s * width :]
                 for j in range(width):
+                    at = np.uint64(first + s * width + j)
                     if counts[fit, k, j] > _EMPTY:
-                        means[s, fit, k, j] = sums[j] / counts[fit, k, j]
+                        means[s, fit, k, j] = stats[fit, k, at] / counts[fit, k, j]
                     else:
-                        at = first + s * width + j
-                        means[s, fit, k, j] = _pooled_mean(stats[fit], n_clusters, at, counters[j])
+                        means[s, fit, k, j] = _pooled_mean(stats, fit, n_clusters, at, counters[j])
 
 
 @kernel

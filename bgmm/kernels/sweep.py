@@ -4,10 +4,21 @@ import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
+from bgmm.kernels.special import log
 from bgmm.kernels.tiles import TILE, accumulate, harden, new_scratch, normalise, place, score
 from bgmm.support.arrays import Array
 
 UNKNOWN, ABSENT = -1, -2  # labels for a row that may join any cluster, and for one that joins none
+
+
+@helper
+def _is_weighted(weights: Array, start: int) -> bool:
+    """Say whether the weighting at `start` has any weight other than 0 and 1."""
+    others = splat(0.0)
+    for at in range(start, start + weights.shape[1], LANES):
+        weight = load(weights, at)
+        others += where(weight == 1.0, splat(0.0), weight)
+    return total(others) > 0
 
 
 @helper
@@ -78,10 +89,12 @@ def sweep(
     for fit in range(len(samples)):
         strips = values[min(samples[fit], len(values) - 1)]
         weight_start = min(samples[fit], len(weights) - 1) * n_rows
-        likelihood = entropy = splat(0.0)
+        tops = tilts = log_masses = splat(0.0)
+        is_weighted = _is_weighted(weights, weight_start)
         for first in range(0, n_strips, TILE):
             tile = strips[first : first + TILE]
             score(tile, pairs, coefficients[fit], scratch)
+            masses = splat(1.0)  # without weights, one logarithm of their product serves a tile
             for strip in range(len(tile)):
                 row, overall = (first + strip) * LANES, fit * n_strips + first + strip
                 weight = load(weights, weight_start + row)
@@ -92,11 +105,16 @@ def sweep(
                     weight = where(given == splat(ABSENT), splat(0.0), weight)
                     _hold_known(scratch, strip, given, n_clusters)
                 store(scratch, place(scratch, strip, n_clusters), weight)  # kept in the spare slot
-                density, row_entropy = normalise(scratch, strip, n_clusters, weight)
-                likelihood += weight * density
-                entropy += weight * row_entropy
+                top, mass, tilt = normalise(scratch, strip, n_clusters, weight)
+                tops, tilts = tops + weight * top, tilts + weight * tilt
+                if is_weighted:
+                    log_masses += weight * log(mass)
+                else:
+                    masses *= where(weight > 0.0, mass, splat(1.0))
                 if len(posterior):
-                    _report(scratch, strip, density, posterior, overall * (n_clusters + 1) * LANES)
+                    at = overall * (n_clusters + 1) * LANES
+                    _report(scratch, strip, top + log(mass), posterior, at)
+            log_masses += log(masses)
             for hard, start, stop in ((0, 0, n_soft), (1, n_soft, len(pairs))):
                 if hard and (start < stop or len(labels)):
                     for strip in range(len(tile)):
@@ -106,4 +124,4 @@ def sweep(
                             store(labels, fit * n_rows + (first + strip) * LANES, label)
                 if len(stats):
                     accumulate(tile, pairs, start, stop, scratch, stats[fit])
-        scores[0, fit], scores[1, fit] = total(likelihood), total(entropy)
+        scores[0, fit], scores[1, fit] = total(tops + log_masses), total(log_masses - tilts)

@@ -23,7 +23,7 @@ from bgmm.kernels.simd import (
     store,
     where,
 )
-from bgmm.kernels.special import exp, log, maximum
+from bgmm.kernels.special import exp, maximum
 from bgmm.support.arrays import Array
 
 TILE = 128 // LANES  # strips
@@ -121,8 +121,14 @@ def _highest(scratch: Array, start: int, n_clusters: int) -> Vector:
 
 
 @helper
-def normalise(scratch: Array, strip: int, n_clusters: int, weight: Vector) -> tuple[Vector, Vector]:
-    """Turn a strip's scores into weighted responsibilities; return log-densities and entropies."""
+def normalise(
+    scratch: Array, strip: int, n_clusters: int, weight: Vector
+) -> tuple[Vector, Vector, Vector]:
+    """Turn a strip's scores into weighted responsibilities.
+
+    Returns each row's top score, its mass and its tilt. Its log-density is top + log(mass), and its
+    entropy log(mass) - tilt.
+    """
     start = place(scratch, strip, 0)
     top = _highest(scratch, start, n_clusters)
     mass = tilt = splat(0.0)
@@ -132,10 +138,10 @@ def normalise(scratch: Array, strip: int, n_clusters: int, weight: Vector) -> tu
         store(scratch, start + k * LANES, share)
         mass += share
         tilt += share * log_ratio
-    inverse, log_mass = 1.0 / mass, log(mass)
+    inverse = 1.0 / mass
     for k in range(n_clusters):
         store(scratch, start + k * LANES, load(scratch, start + k * LANES) * (inverse * weight))
-    return top + log_mass, log_mass - tilt * inverse
+    return top, mass, tilt * inverse
 
 
 @helper

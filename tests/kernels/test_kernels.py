@@ -6,6 +6,7 @@ from scipy import optimize, special
 from bgmm.families.beta import BetaColumns
 from bgmm.families.exponential import Moments
 from bgmm.families.prior import SpreadPrior
+from bgmm.kernels import logarithm
 from bgmm.kernels.simd import LANES, load, store
 from bgmm.kernels.special import exp, log, log_gamma, polygammas
 
@@ -37,6 +38,22 @@ def test_log_and_gamma_functions_match_scipy():
     x = np.geomspace(1e-8, 1e9, 4096)
     expected = [np.log(x), special.gammaln(x), special.digamma(x), special.polygamma(1, x)]
     np.testing.assert_allclose(computed(x)[1:], expected, rtol=2e-14, atol=2e-14)
+
+
+@pytest.mark.parametrize(("plus_one", "reference"), [(False, np.log), (True, np.log1p)])
+@pytest.mark.parametrize("order", "CF")
+def test_the_logarithm_of_an_array_matches_numpy_on_every_kind_of_double(
+    plus_one, reference, order
+):
+    edges = [0.0, -0.0, 1.0, -1.0, -2.0, 5e-324, 1e-310, np.inf, -np.inf, np.nan, 1 - 2**-53]
+    sizes = np.geomspace(1e-300, 1e300, 500)
+    values = np.concatenate([edges, sizes, -sizes, np.linspace(-1, 2, 999)])
+    table = np.array(np.random.default_rng(0).permutation(values).reshape(-1, 10), order=order)
+    with np.errstate(all="ignore"):
+        expected = reference(table)
+    np.testing.assert_allclose(logarithm.log(table, plus_one), expected, rtol=1e-14)
+    for part in np.s_[:0], np.s_[0, :3], np.s_[::2, 1::3]:
+        np.testing.assert_allclose(logarithm.log(table[part], plus_one), expected[part], rtol=1e-14)
 
 
 def exact_moments(alpha, beta, counts=1.0, tied=False):
