@@ -36,7 +36,7 @@ def write_csv(frame: pd.DataFrame, path: str | PathLike[str], *, index: bool = T
     table = table.rename(columns=_escape_cell)
     for position, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            cells = [_escape_cell(cell) for cell in table.iloc[:, position]]
+            cells = [_escape_cell(cell) for cell in table.iloc[:, position].tolist()]
             table.isetitem(position, pd.Series(cells, index=table.index, dtype=object))
     with atomic_path(path) as draft:
         table.to_csv(draft, index=False, quoting=_quoting(table), lineterminator="\n")
@@ -125,5 +125,5 @@ def _escape_cell(cell: object) -> object:
 
 def _quoting(table: pd.DataFrame) -> int:
     cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
-    could_split = any(isinstance(cell, str) and _OTHER_SEPARATORS.search(cell) for cell in cells)
-    return csv.QUOTE_NONNUMERIC if could_split else csv.QUOTE_MINIMAL
+    text = "".join([cell for cell in cells if isinstance(cell, str)])
+    return csv.QUOTE_NONNUMERIC if _OTHER_SEPARATORS.search(text) else csv.QUOTE_MINIMAL

@@ -13,6 +13,7 @@ import numpy as np
 from bgmm.families.gaussian import Gaussian
 from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
+from bgmm.kernels.distances import add_huber_losses
 from bgmm.support.arrays import Array, Flags
 
 _MAX_COLUMNS = 1000  # evenly spaced; more would not change a mean over columns
@@ -85,8 +86,7 @@ class Reach(NamedTuple):
 
     def distances(self, values: Array) -> Array:
         """Return each row's distance (n, K) from each cluster, on which 1 is the limit."""
-        values, clusters = self._finite(values), zip(self.centres, self.spreads, strict=True)
-        return np.column_stack([_distances((values - c) / d) for c, d in clusters]) / self.limit
+        return _distances(self._finite(values), self.centres, self.spreads) / self.limit
 
     def is_far(self, values: Array, guesses: Array) -> Flags:
         """Mark the rows (n,) beyond every cluster. Most are cleared by the one that is guessed."""
@@ -111,7 +111,8 @@ class Reach(NamedTuple):
 
         Another make-up is no offset: neither other shares of the clusters, nor a move along `axes`.
         """
-        residuals, seen = np.nan_to_num(residuals).clip(-_HUBER, _HUBER), ~np.isnan(residuals)
+        seen = ~np.isnan(residuals)
+        residuals = np.where(seen, residuals.clip(-_HUBER, _HUBER), 0.0)
         # The product of two halves' means leaves out the noise that a square would count.
         counts = np.array([seen[half::2].sum(axis=0) for half in (0, 1)])
         if not (used := counts.all(axis=0)).any():
@@ -161,25 +162,28 @@ def _held_out_distances(values: Array, memberships: Array) -> Array:
     order = np.argsort(codes, kind="stable")  # so that each half has half of every cluster
     halves = [order[::2], order[1::2]] if len(order) > 1 else []
     for held, rest in itertools.permutations(halves):
-        centres, deviations = _clusters(values[rest], memberships[rest])
-        distances[held] = _distances(
-            (values[held] - centres[codes[held]]) / deviations[codes[held]]
-        )
+        from_each = _distances(values[held], *_clusters(values[rest], memberships[rest]))
+        distances[held] = from_each[np.arange(len(held)), codes[held]]
     return distances
 
 
-def _distances(residuals: Array) -> Array:
-    """Return the rows' mean squared residuals (n,), over what so many cells may reach by chance."""
-    sizes, missing = np.abs(residuals), np.isnan(residuals)
-    sizes[missing] = 0.0
-    counts = np.maximum(sizes.shape[1] - missing.sum(axis=1), 1)
-    capped = np.minimum(sizes, _HUBER)
-    return np.einsum("nm,nm->n", capped, 2 * sizes - capped) / _allowance(counts)
+def _distances(values: Array, centres: Array, spreads: Array) -> Array:
+    """Return the rows' squared residuals (n, K), over what so many cells may reach by chance."""
+    columns, centres, spreads = map(np.ascontiguousarray, (values.T, centres, spreads))
+    sums = np.zeros((len(centres), len(values)))
+    add_huber_losses(columns, centres, spreads, _HUBER, sums)
+    return (sums / _allowance(_count_seen(values))).T
 
 
 def _mean_squares(residuals: Array) -> Array:
-    counts = np.maximum((~np.isnan(residuals)).sum(axis=1), 1)
-    return np.nansum(residuals**2, axis=1) / counts
+    return np.fmax(residuals**2, 0.0).sum(axis=1) / _count_seen(residuals)
+
+
+def _count_seen(values: Array) -> Array:
+    """Return the number of cells (n,) that each row has, or 1 if it has none."""
+    missing = np.isnan(values)
+    n_missing = missing.sum(axis=1) if missing.any() else np.zeros(len(values))
+    return np.maximum(values.shape[1] - n_missing, 1)
 
 
 def _allowance(counts: Array) -> Array:
