@@ -3,12 +3,11 @@
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slabs
 from bgmm.support.standardising import standardised
 
 _FIRST_ROWS = 24  # nearly always enough to tell two columns apart
 _ROUNDING = 1e-7
-_SLAB_CELLS = 2**20
 
 
 def find_copies(chunk: Chunk, name: str) -> Array:
@@ -25,8 +24,8 @@ def find_copies(chunk: Chunk, name: str) -> Array:
 def _keys(chunk: Chunk, name: str, columns: Array) -> Array:
     """Return the sizes (3, m) of random projections of some standardised columns."""
     directions = np.random.default_rng(0).standard_normal((3, chunk.n_rows)) / np.sqrt(chunk.n_rows)
-    slabs = np.array_split(columns, -(-len(columns) * chunk.n_rows // _SLAB_CELLS))
-    return np.abs(np.hstack([directions @ standardised(chunk.columns(name, at)) for at in slabs]))
+    runs = (columns[run] for run in slabs(len(columns), chunk.n_rows))
+    return np.abs(np.hstack([directions @ standardised(chunk.columns(name, at)) for at in runs]))
 
 
 def _groups(keys: Array) -> Array:

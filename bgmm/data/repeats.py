@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.support.arrays import Array, slices
+from bgmm.support.arrays import Array, slabs
 
 # One row with this share of the weight, among this many distinct ones, is a group.
 _COMMON, _FEWEST_DISTINCT = 0.1, 12
@@ -67,8 +67,8 @@ def _keys(chunk: Chunk, columns: slice) -> Array:
     """Return a hash of each row's cells in some columns of every block."""
     width = sum(len(range(chunk.width(name))[columns]) for name in chunk.blocks)
     mixers = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
-    keys, step = np.zeros(chunk.n_rows, np.uint64), max(1, 2**20 // width)
-    for rows in slices(chunk.n_rows, step):
+    keys = np.zeros(chunk.n_rows, np.uint64)
+    for rows in slabs(chunk.n_rows, width):
         cells = np.hstack([chunk.take(rows).columns(name, columns) for name in chunk.blocks])
         bits = np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)  # one NaN, one zero
         bits = (bits ^ (bits >> 32)) * mixers[: cells.shape[1]]

@@ -16,8 +16,6 @@ from bgmm.families.gaussian import Gaussian
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
-_SLAB_CELLS = 2**16
-
 
 def most_variable_in(
     table: Table, names: Iterable[str], count: int, workers: Workers
@@ -35,7 +33,7 @@ def _moments(names: list[str], chunk: Chunk) -> dict[str, ClusterMoments]:
     with np.errstate(invalid="ignore", over="ignore"):
         return {
             name: ClusterMoments.side_by_side(
-                [moments(cells) for _, cells in chunk.column_slabs(name, _SLAB_CELLS)]
+                [moments(cells) for _, cells in chunk.column_slabs(name)]
             )
             for name in names
         }

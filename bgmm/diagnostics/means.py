@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slabs
 
 _FEWEST_CELLS = 1e-3  # expected in a cluster, for its mean to be defined
-_SLAB_CELLS = 2**18
 
 
 class ClusterMeans(NamedTuple):
@@ -21,10 +20,8 @@ class ClusterMeans(NamedTuple):
     @classmethod
     def of(cls, cells: Array, memberships: Array) -> "ClusterMeans":
         """Summarise cells (n, p) by the weights (n, K) that their rows give to the clusters."""
-        step = max(16, _SLAB_CELLS // max(len(cells), 1))
-        firsts = range(0, cells.shape[1], step)
-        slabs = [_summarise(cells[:, first : first + step], memberships) for first in firsts]
-        return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True)))
+        runs = [_summarise(cells[:, run], memberships) for run in slabs(cells.shape[1], len(cells))]
+        return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*runs, strict=True)))
 
     @property
     def scores(self) -> Array:

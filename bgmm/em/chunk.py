@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.support.arrays import Array, slices
+from bgmm.support.arrays import Array, slabs
 
 
 class Chunk(NamedTuple):
@@ -45,13 +45,12 @@ class Chunk(NamedTuple):
         kept = (self.kept or {}).get(name)
         return self.blocks[name].shape[-1] if kept is None else len(kept)
 
-    def column_slabs(self, name: str, n_cells: int) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of a block's kept columns, about `n_cells` each: their places and doubles.
+    def column_slabs(self, name: str) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of a block's kept columns: their places and doubles.
 
         Like `cells`, they may be views of the user's data.
         """
-        step = max(1, n_cells // self.n_rows)
-        for run in slices(self.width(name), step):
+        for run in slabs(self.width(name), self.n_rows):
             yield run, self.columns(name, run)
 
     def columns(self, name: str, which: slice | Array) -> Array:

@@ -10,7 +10,6 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.summary import Grouper
 from bgmm.support.arrays import Array
 
-_SLAB_CELLS = 2**19
 _REGROUPINGS = 2
 _AGAINST = 0.05  # the share of columns that may move against their row
 _WEAKEST = 0.01  # of the mean loading
@@ -69,7 +68,7 @@ class ShiftSurvey:
 
     def _slabs(self, groups: Array) -> Iterator[_Slab]:
         members = (groups == np.arange(groups.max() + 1)[:, None]).astype(float)
-        for run, cells in self.sample.column_slabs(self.name, _SLAB_CELLS):
+        for run, cells in self.sample.column_slabs(self.name):
             seen = ~np.isnan(cells) & ~(cells == self.spikes[:, None, run]).any(axis=0)
             scores = np.where(
                 seen, ((cells - self.centre[run]) / self.limits[run]).clip(-1, 1), 0.0

@@ -12,7 +12,6 @@ from bgmm.support.arrays import Array, concatenate
 
 FLOOR = 1e-8  # of a variance, relative to its column's; and of 1 / (alpha + beta)
 PRIOR_WIDTH = 0.5  # the prior's deviation, relative to the column's local one
-_SLAB_CELLS = 2**20
 
 
 class SpreadPrior(NamedTuple):
@@ -74,7 +73,7 @@ def survey(
         return Survey(Spread(zeros, zeros + 1, zeros, zeros), none, none, zeros)
     slabs = [
         _survey_slab(cells.T.copy(), block, stabilise, bounded)
-        for _, cells in block.sample.column_slabs(block.name, _SLAB_CELLS)
+        for _, cells in block.sample.column_slabs(block.name)
     ]
     spreads, *others = zip(*slabs, strict=True)
     spikes, shares, charges = map(np.hstack, others)

@@ -11,9 +11,7 @@ from bgmm.data.blocks import is_lazy, matrix
 from bgmm.data.dataset import Dataset, table_of
 from bgmm.model.covariates import Effects
 from bgmm.support import limits
-from bgmm.support.arrays import Array, slices
-
-_SLAB_CELLS = 2**18
+from bgmm.support.arrays import Array, slabs
 
 
 def adjusted(
@@ -44,7 +42,7 @@ def _by_rows(function: Callable[[Array, Array], Array], block: Any, design: Arra
         return mapped_by_rows(function, block, design)
     cure = "Pass it as a Dask array, which is adjusted piece by piece"
     limits.require(2 * 8 * block.size, "a block that is adjusted for covariates", cure)
-    cells, step = np.empty(block.shape), max(1, _SLAB_CELLS // block.shape[1])
-    for rows in slices(len(block), step):
+    cells = np.empty(block.shape)
+    for rows in slabs(*block.shape):
         cells[rows] = function(block[rows], design[rows])
     return cells

@@ -7,10 +7,9 @@ import numpy as np
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
-from bgmm.support.arrays import Array, slices
+from bgmm.support.arrays import Array, slabs
 from bgmm.support.workers import SERIAL, Workers
 
-_SLAB_CELLS = 2**18
 _BELOW = 3.0  # deviations under the mean: where a raw 0 goes on a logged scale without a floor
 
 
@@ -26,12 +25,12 @@ class Margins(NamedTuple):
         cls, family: ContinuousFamily, cells: Array, weights: Array, workers: Workers = SERIAL
     ) -> "Margins":
         """Measure cells (n, p) whose rows have weights (n,)."""
-        scale, step = Scale.of(family, cells), max(64, _SLAB_CELLS // len(cells))
+        scale = Scale.of(family, cells)
 
         def measure(at: slice) -> Array:
             return _moments(scale.take(at).to_line(np.asarray(cells[:, at], float)), weights)
 
-        return cls(scale, *np.hstack(workers.map(measure, slices(cells.shape[1], step))))
+        return cls(scale, *np.hstack(workers.map(measure, slabs(cells.shape[1], len(cells)))))
 
     @classmethod
     def from_arrays(cls, entries: Entries, width: int) -> "Margins":

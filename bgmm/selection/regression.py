@@ -1,6 +1,6 @@
 """Least squares for the effects of covariates, with a mean for each cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.scales import Scale
 from bgmm.families.spread import quantiles_of
 from bgmm.model.covariates import Effects
-from bgmm.support.arrays import Array, slices
+from bgmm.support.arrays import Array, slabs
 from bgmm.support.standardising import moments
 
 _POOLED = 1e-8  # the weight of a fit without clusters, which decides what they leave open
 _RIDGE = 1e-12
-_SLAB_CELLS = 2**20
 
 
 class Regression:
@@ -65,10 +64,9 @@ class Regression:
         residuals[np.isnan(residuals)] = 0.0
         return residuals
 
-    def _slabs(self) -> Iterator[slice]:
+    def _slabs(self) -> list[slice]:
         n_rows, width = self.values.shape
-        step = max(1, _SLAB_CELLS // max(n_rows, self.basis.shape[1] ** 2))
-        return iter(slices(width, step))
+        return slabs(width, max(n_rows, self.basis.shape[1] ** 2))
 
 
 def _whitening(design: Array, weights: Array) -> Array:

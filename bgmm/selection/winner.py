@@ -20,8 +20,6 @@ from bgmm.selection.problem import Problem
 from bgmm.selection.search import Search
 from bgmm.support.arrays import Array
 
-_SLAB_CELLS = 2**16
-
 
 def best_model(search: Search, dataset: Dataset, kept: dict[str, Array]) -> Mixture:
     """Return the winner, with the known clusters first and the others by falling weight."""
@@ -110,7 +108,7 @@ def _moments(model: Mixture, chunk: Chunk) -> dict[str, ClusterMoments]:
         memberships[:, -1] += chunk.row_weights / len(memberships)
     moments = {}
     for name, family in model.factors.space.families.items():
-        slabs = chunk.column_slabs(name, _SLAB_CELLS)
+        slabs = chunk.column_slabs(name)
         parts = [family.moments(cells, memberships) for _, cells in slabs]
         moments[name] = ClusterMoments.side_by_side(parts)
     return moments

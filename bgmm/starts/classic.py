@@ -9,7 +9,7 @@ from bgmm.families.protocol import BlockFamily
 from bgmm.support.arrays import Array
 from bgmm.support.standardising import standardised
 
-_SLAB_CELLS = 2**21
+_MANY_CELLS = 2**21
 _FEW_ROWS = 1000  # up to which decomposing a matrix of rows x rows takes no time to speak of
 
 
@@ -21,7 +21,7 @@ def coordinates(chunk: Chunk, families: Mapping[str, BlockFamily], raw: bool) ->
     slabs, n_rows = _slabs(chunk, families, raw), chunk.n_rows
     width = sum(chunk.blocks[name].shape[-1] for name in families)
     stacked = any(chunk.blocks[name].ndim == 3 for name in families)
-    if stacked or n_rows > _FEW_ROWS or width < max(2 * n_rows, _SLAB_CELLS / n_rows):
+    if stacked or n_rows > _FEW_ROWS or width < max(2 * n_rows, _MANY_CELLS / n_rows):
         return list(slabs)
     variances, axes = np.linalg.eigh(sum(slab @ slab.T for slab in slabs))
     return [axes * np.sqrt(np.maximum(variances, 0))]
@@ -32,5 +32,5 @@ def _slabs(chunk: Chunk, families: Mapping[str, BlockFamily], raw: bool) -> Iter
         if family.has_coordinates:
             yield family.unbounded(chunk.cells(name))
             continue
-        for _, cells in chunk.column_slabs(name, _SLAB_CELLS):
+        for _, cells in chunk.column_slabs(name):
             yield standardised(cells if raw else family.unbounded(cells))

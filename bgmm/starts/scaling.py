@@ -11,7 +11,6 @@ from bgmm.support.standardising import standardised
 _CLIP = 5.0  # robust deviations: cells further out are clipped
 _UNIMODAL = 0.25  # the least share of its variance that a cut leaves in a column with one mode
 _MAX_WEIGHT = 4.0
-_SLAB_CELLS = 2**19
 
 
 def robust_columns(
@@ -19,7 +18,7 @@ def robust_columns(
 ) -> Array:
     """Return a block (n, p) centred and scaled, in single precision to spare memory."""
     points = np.empty((chunk.n_rows, chunk.width(name)), np.float32)
-    for run, cells in chunk.column_slabs(name, _SLAB_CELLS):
+    for run, cells in chunk.column_slabs(name):
         if chunk.weights is not None:
             cells = np.where(chunk.weights[:, None] == 0, np.nan, cells)
         points[:, run] = _scaled(unbounded(cells))

@@ -1,4 +1,4 @@
-"""Array types, and functions on named tuples of arrays."""
+"""Array types, functions on named tuples of arrays, and ways to cut and allocate them."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Flags = Any  # a boolean array from `any` or `all` along an axis, which NumPy's hints call a scalar
 Record = TypeVar("Record", bound=tuple[Any, ...])
+
+_SLAB_CELLS = 2**18  # so that temporary arrays stay in cache
+_CACHE_LINE = 8  # doubles
 
 
 def map_fields(function: Callable[..., Any], record: Record, *others: Record) -> Record:
@@ -29,12 +32,17 @@ def concatenate(records: list[Record]) -> Record:
 
 def slices(length: int, step: int) -> list[slice]:
     """Cut the positions below `length` into runs of `step`; the last may be shorter."""
-    return [slice(first, first + step) for first in range(0, length, step)]
+    return [slice(first, min(first + step, length)) for first in range(0, length, step)]
+
+
+def slabs(length: int, cells_each: int) -> list[slice]:
+    """Cut `length` rows or columns, of so many cells each, into runs to work on one at a time."""
+    return slices(length, max(_CACHE_LINE, _SLAB_CELLS // max(cells_each, 1)))
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Array:
     """Return zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
-    memory = np.zeros(size + 8)
-    start = -memory.ctypes.data % 64 // 8
+    memory = np.zeros(size + _CACHE_LINE)
+    start = -memory.ctypes.data // memory.itemsize % _CACHE_LINE
     return memory[start : start + size].reshape(shape)

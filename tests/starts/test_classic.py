@@ -11,7 +11,8 @@ from bgmm.starts.classic import coordinates
 
 @pytest.mark.parametrize(("n_rows", "n_axes"), [(20, 20), (200, 139)])
 def test_rows_lie_as_far_apart_as_on_standardised_columns(monkeypatch, n_rows, n_axes):
-    monkeypatch.setattr("bgmm.starts.classic._SLAB_CELLS", 600)
+    monkeypatch.setattr("bgmm.starts.classic._MANY_CELLS", 600)
+    monkeypatch.setattr("bgmm.support.arrays._SLAB_CELLS", 600)
     rng = np.random.default_rng(0)
     blocks = {"gaussian": rng.normal(5, 3, (n_rows, 70)), "beta": rng.random((n_rows, 70))}
     chunk = Chunk(blocks, kept={"beta": np.arange(1, 70)})

@@ -9,14 +9,13 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.spread import quantiles_of
 from bgmm.kernels.logarithm import log
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slabs
 from bgmm.support.workers import Workers
 
 KNEE = 1.5  # standard deviations: beyond it, asinh compresses a cell's distance
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
 _LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
-_SLAB_CELLS = 2**18
 
 Families = Mapping[str, ContinuousFamily]
 
@@ -52,14 +51,14 @@ def fit_scalings(
     families: Families, chunk: Chunk, workers: Workers
 ) -> tuple[dict[str, Scaling], Scaled, Array]:
     """Return each block's scaling, the rows under it, and the step (P,) between coarse levels."""
-    slabs = _slabs(families, {name: chunk.width(name) for name in families}, chunk.n_rows)
-    values = np.empty((slabs[-1].place.stop, chunk.n_rows))
+    layout = _layout(families, {name: chunk.width(name) for name in families}, chunk.n_rows)
+    values = np.empty((layout[-1].place.stop, chunk.n_rows))
     kinds = {name: family.choose_link(_probe(chunk, name)) for name, family in families.items()}
-    parts = workers.map(lambda slab: _fit_slab(slab, chunk, kinds[slab.name], values), slabs)
+    parts = workers.map(lambda slab: _fit_slab(slab, chunk, kinds[slab.name], values), layout)
     steps, scalings = np.concatenate([part[1] for part in parts]), {}
     for name in families:
-        places = [slab.place for slab in slabs if slab.name == name]
-        pieces = (part[0] for slab, part in zip(slabs, parts, strict=True) if slab.name == name)
+        places = [slab.place for slab in layout if slab.name == name]
+        pieces = (part[0] for slab, part in zip(layout, parts, strict=True) if slab.name == name)
         link, centre, scale, mean, variance, low, high = map(np.hstack, zip(*pieces, strict=True))
         weight, block = max(variance.sum(), 1e-12) ** -0.5, slice(places[0].start, places[-1].stop)
         values[block] *= weight
@@ -71,10 +70,10 @@ def fit_scalings(
 
 def apply_scalings(families: Families, scalings: Mapping[str, Scaling], chunk: Chunk) -> Scaled:
     """Put rows on the common scale. A block that they lack is missing."""
-    slabs = _slabs(families, {name: len(scalings[name].mean) for name in families}, chunk.n_rows)
-    values = np.full((slabs[-1].place.stop, chunk.n_rows), np.nan)
+    layout = _layout(families, {name: len(scalings[name].mean) for name in families}, chunk.n_rows)
+    values = np.full((layout[-1].place.stop, chunk.n_rows), np.nan)
     log_slopes = np.zeros(chunk.n_rows)
-    for slab in (slab for slab in slabs if slab.name in chunk.blocks):
+    for slab in (slab for slab in layout if slab.name in chunk.blocks):
         link, centre, scale, mean, weight, *_ = (a[..., slab.columns] for a in scalings[slab.name])
         line, link_slopes = slab.family.to_line(_columns(chunk, slab), link)
         compressed, slopes = _compress_tails(line, centre, scale, link_slopes)
@@ -98,16 +97,13 @@ def undo_scalings(
     return blocks
 
 
-def _slabs(families: Families, widths: Mapping[str, int], n_rows: int) -> list[_Slab]:
-    slabs, offset, step = [], 0, max(1, _SLAB_CELLS // n_rows)
+def _layout(families: Families, widths: Mapping[str, int], n_rows: int) -> list[_Slab]:
+    found, offset = [], 0
     for name, family in families.items():
-        for first in range(0, widths[name], step):
-            stop = min(first + step, widths[name])
-            slabs.append(
-                _Slab(family, name, slice(first, stop), slice(offset + first, offset + stop))
-            )
+        for run in slabs(widths[name], n_rows):
+            found.append(_Slab(family, name, run, slice(offset + run.start, offset + run.stop)))
         offset += widths[name]
-    return slabs
+    return found
 
 
 def _columns(chunk: Chunk, slab: _Slab) -> Array:
