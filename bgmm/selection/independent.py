@@ -32,7 +32,7 @@ class IndependentSearch:
         sample = problem if self._chunk is problem.table.whole else problem.on(self._chunk)
         self._chooses_k = options.n_components is None or len(options.n_components) > 1
         if options.has_default_starts:
-            self._views = Views(self._chunk, sample.families, sample.blocks)
+            self._views = Views(self._chunk, sample.families, sample.blocks, sample.workers)
             self._search = search_from_default_starts(sample, self._views, self._is_hopeless)
         elif options.method == AUTO and self._chooses_k and sampled.repeats.are_copies:
             self._search = search_from_given_starts(sample, sample)

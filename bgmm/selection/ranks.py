@@ -51,7 +51,7 @@ class RankSearch:
         if not isinstance(init, str):  # there is no noise yet to start in
             init = np.where(init < max(problem.options.n_components or ()), init, -1)[positions]
         stacked = replace(stacked, n_sets=len(ranks)).with_options(noise=False, init=init)
-        self._views = Views(stacked.table.whole, stacked.families, stacked.blocks)
+        self._views = Views(stacked.table.whole, stacked.families, stacked.blocks, stacked.workers)
         if problem.options.has_default_starts:
             self._search = search_from_default_starts(stacked, self._views)
         else:

@@ -46,12 +46,15 @@ def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Pa
             "all rows", sets, np.zeros((len(sets), len(views.weights)), np.int16)
         )
     tries = int(np.clip(_TRIED_ROWS // views.coordinates[..., 0].size, 1, _MAX_TRIES))
-    parts = []
-    for draw, view in enumerate(views.named):
-        seeds = seeds_for(0, k, draw).repeat(len(sets))
-        labels = views.kmeans(view, k, seeds, sets, tries, inliers)
-        parts.append(Partitions.named(f"{view} k-means", sets, labels))
-    return concatenate(parts)
+
+    def partition(numbered: tuple[int, str]) -> Partitions:
+        draw, view = numbered
+        labels = views.kmeans(
+            view, k, seeds_for(0, k, draw).repeat(len(sets)), sets, tries, inliers
+        )
+        return Partitions.named(f"{view} k-means", sets, labels)
+
+    return concatenate(views.workers.map(partition, list(enumerate(views.named))))
 
 
 def seeded(views: Views, k: int, sets: Array, seed: int, draw: int) -> Partitions:
@@ -63,12 +66,7 @@ def seeded(views: Views, k: int, sets: Array, seed: int, draw: int) -> Partition
 
 def splits(views: Views, k: int, sets: Array, labels: Array) -> Partitions:
     """Return partitions into k from those (S, n) into k - 1: of a cluster, or of the noise."""
-    members = labels[:, None] == np.arange(k - 1)[:, None]
-    seeds, flat = seeds_for(0, k, 1000 + np.arange(k - 1)), members.reshape(-1, labels.shape[1])
-    halves = views.kmeans(
-        JOINT, 2, np.tile(seeds, len(sets)), sets.repeat(k - 1), _SPLIT_TRIES, flat
-    )
-    halves = halves.reshape(members.shape)
+    halves = _halves(views, k, sets, labels[:, None] == np.arange(k - 1)[:, None])
     gains = _ward(*_means(views, sets, halves == 0), *_means(views, sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
     for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
@@ -116,6 +114,17 @@ def even(views: Views, k: int, sets: Array) -> Partitions:
     return Partitions.named(
         "even split", sets, np.array([cut(points, k) for points in views.coordinates[sets]])
     )
+
+
+def _halves(views: Views, k: int, sets: Array, members: Array) -> Array:
+    """Cut each of the k - 1 clusters that are marked in (S, k - 1, n) in two, labelled 0 and 1."""
+    seeds = np.tile(seeds_for(0, k, 1000 + np.arange(k - 1)), len(sets))
+    each_set, flat = sets.repeat(k - 1), members.reshape(-1, members.shape[2])
+    parts = views.workers.map(
+        lambda at: views.kmeans(JOINT, 2, seeds[at], each_set[at], _SPLIT_TRIES, flat[at]),
+        views.workers.shares(len(flat)),
+    )
+    return np.vstack(parts).reshape(members.shape)
 
 
 def _means(views: Views, sets: Array, members: Array) -> tuple[Array, Array]:

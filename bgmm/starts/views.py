@@ -12,10 +12,12 @@ from bgmm.starts.points import Points, seeds_for, weights_with
 from bgmm.starts.scaling import remove_shifts, robust_columns
 from bgmm.support.arrays import Array
 from bgmm.support.standardising import standardised
+from bgmm.support.workers import SERIAL, Workers
 
 _AXES = 24  # a wider block is reduced to this many principal components
 _POWER_STEPS = 3
 _GROUP_ROWS, _MAX_GROUPS = 8, 24
+_WORTH_A_THREAD = 2000  # rows, over all data sets
 JOINT = "joint"
 
 
@@ -39,10 +41,16 @@ class Views:
     weights : ndarray of shape (n,)
     named : dict
         Each view, by the name that the table of starts gives it.
+    workers : Workers
+        Those to share k-means among: one thread, if the rows are few.
     """
 
     def __init__(
-        self, chunk: Chunk, families: Mapping[str, BlockFamily], blocks: Mapping[str, BlockSummary]
+        self,
+        chunk: Chunk,
+        families: Mapping[str, BlockFamily],
+        blocks: Mapping[str, BlockSummary],
+        workers: Workers = SERIAL,
     ) -> None:
         self.weights = weights_with(chunk, list(families)).reshape(-1, chunk.n_rows)[-1]
         columns = {name: _columns(chunk, name, family) for name, family in families.items()}
@@ -60,6 +68,7 @@ class Views:
                 remove_shifts(ordered[0], loadings.astype(ordered.dtype))
             axes[name] = ordered if len(ordered) > 1 else principal_axes(ordered[0])[None]
         self._add_all(chunk, axes)
+        self.workers = workers if self.coordinates[..., 0].size >= _WORTH_A_THREAD else SERIAL
 
     def kmeans(
         self, view: str, k: int, seeds: Array, sets: Array, tries: int, weights: Array | None = None

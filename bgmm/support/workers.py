@@ -74,6 +74,13 @@ class Workers:
             self._pool = None
         _SERIAL_BLAS.release()
 
+    def shares(self, length: int) -> list[slice]:
+        """Cut the positions below `length` into even runs, at most one for each thread."""
+        n_parts = min(self.count, length)
+        return [
+            slice(length * at // n_parts, length * (at + 1) // n_parts) for at in range(n_parts)
+        ]
+
     def map(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
         """Apply a function to each item, in order. The function must not call `map` itself."""
         if self._pool is None or len(items) < 2:
