@@ -16,6 +16,7 @@ from bgmm.families.protocol import BlockFamily
 from bgmm.families.stored import Entries
 from bgmm.families.structure import FACTOR
 from bgmm.families.summary import BlockSummary, Columns
+from bgmm.kernels.deconvolution import infer_with_errors, sum_with_errors
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, fit_students, infer_students, sum_students
 from bgmm.support.arrays import Array
@@ -184,7 +185,10 @@ class FactorTerm(LatentTerm):
         self._in_cluster, self._in_noise = layout.multiply(ONES, stored[:_N_DENSITIES])
         columns = np.append(ONES, stored[_N_DENSITIES:][: family.width]).astype(np.uint32)
         later, earlier = np.tril_indices(len(columns))
-        self._columns = np.column_stack([columns[earlier], columns[later]]), family.n_errors
+        self._pairs, self._first = (
+            np.column_stack([columns[earlier], columns[later]]),
+            int(columns[1]),
+        )
         self._moments = layout.reserve(len(later))
 
     def encode(self, chunk: Chunk) -> list[Array]:
@@ -235,15 +239,21 @@ class FactorTerm(LatentTerm):
         n_components = parameters.means.shape[1] + isinstance(parameters, _WithNoise)
         out = np.zeros((2, len(samples), values.shape[1], n_components, LANES))
         students = tuple(map(np.ascontiguousarray, parameters))
-        infer_students(values, *self._columns, samples, self._ranks(samples), *students, out)
+        batch = samples, self._ranks(samples)
+        infer_students(values, self._pairs, *batch, *students, out)
+        if self.family.has_missing:
+            infer_with_errors(values, self._first, *batch, *students, out)
         return Inference(out[0], (*students, out[1]))
 
     def impute(
         self, values: Array, samples: Array, hidden: Any, shares: Array, stats: Array
     ) -> None:
         """Sum the scores' weighted moments."""
-        batch = samples, self._ranks(samples)
-        sum_students(values, *self._columns, *batch, *hidden, shares, self._start(stats), stats)
+        means, scatters, scales = hidden
+        batch, sums = (samples, self._ranks(samples)), (self._start(stats), stats)
+        sum_students(values, self._pairs, *batch, scales, shares, means.shape[1], *sums)
+        if self.family.has_missing:
+            sum_with_errors(values, self._first, *batch, means, scatters, shares, *sums)
 
     def _start(self, stats: Array) -> int:
         return stats.shape[2] + self._moments.start

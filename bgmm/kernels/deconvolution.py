@@ -1,0 +1,191 @@
+"""The E-step of `student` for the rows whose scores have errors, since they lack some cells.
+
+Such a row's scores u have the scatter T = S + E: its cluster's, and its own errors'. With
+v = T^-1 (u - mean), its true scores have the expectation mean + S v and the covariance
+S - S T^-1 S. Every row thus needs a matrix inverted, so these rows are gathered into strips of
+their own. The arguments are as in `student`, and `first` is the stored column of the first score.
+"""
+
+import numpy as np
+
+from bgmm.kernels.compiler import helper, kernel
+from bgmm.kernels.simd import LANES, Vector, load, splat, store, total
+from bgmm.kernels.special import log
+from bgmm.kernels.student import student, triangle
+from bgmm.support.arrays import Array
+
+
+@helper
+def _at(i: int, j: int) -> int:
+    """Return where the vector for entry (i, j) of a lower triangle starts."""
+    return (i * (i + 1) // 2 + j) * LANES
+
+
+@helper
+def _gather(strips: Array, first: int, width: int, q: int, rows: Array, out: Array) -> int:
+    """List the rows with errors and count them. Each gets the triangle (dimensions; u, E) in `out`.
+
+    The last of them fills the rest of its strip.
+    """
+    count, errors = 0, first + width + 1
+    for row in range(len(strips) * LANES):
+        trace = 0.0
+        for i in range(q):
+            trace += strips[row // LANES, errors + triangle(i) - 1, row % LANES]
+        rows[count], count = row, count + (trace > 0)
+    for at in range(-(-count // LANES) * LANES):
+        row = rows[min(at, count - 1)]
+        cells, entries = strips[row // LANES, :, row % LANES], out[at // LANES, :, at % LANES]
+        entries[0] = cells[first + width]
+        for i in range(q):
+            entries[triangle(i)] = cells[first + i]
+            for j in range(i + 1):
+                entries[triangle(i) + 1 + j] = cells[errors + triangle(i - 1) + j]
+    return count
+
+
+@helper
+def _sweep(matrix: Array, q: int, inverting: bool, column: Array) -> Vector:
+    """Apply the sweep operator to the triangle (0; r, T), lane by lane; return log det T.
+
+    Its corner becomes -r' T^-1 r and, if `inverting`, the rest becomes (T^-1 r, -T^-1).
+    """
+    determinant = splat(1.0)
+    for pivot in range(q, 0, -1):
+        size, diagonal = q + 1 if inverting else pivot, load(matrix, _at(pivot, pivot))
+        determinant, inverse = determinant * diagonal, 1.0 / diagonal
+        for i in range(size):
+            store(column, i * LANES, load(matrix, _at(max(i, pivot), min(i, pivot))))
+        for i in range(size):
+            factor, row = load(column, i * LANES) * inverse, _at(i, 0)
+            for at in range(0, (i + 1) * LANES, LANES):
+                store(matrix, row + at, load(matrix, row + at) - factor * load(column, at))
+        for i in range(size if inverting else 0):
+            store(matrix, _at(max(i, pivot), min(i, pivot)), load(column, i * LANES) * inverse)
+        store(matrix, _at(pivot, pivot), 0.0 - inverse)
+    return log(determinant)
+
+
+@helper
+def _evaluate(
+    strip: Array, mean: Array, scatter: Array, q: int, inverting: bool, work: Array
+) -> tuple[Vector, Vector]:
+    """Return a gathered strip's log-densities and scale weights. `work[0]` is left swept."""
+    matrix = work[0]
+    store(matrix, 0, splat(0.0))
+    for i in range(q):
+        store(matrix, _at(i + 1, 0), load(strip, _at(i + 1, 0)) - mean[i])
+        for j in range(i + 1):
+            store(matrix, _at(i + 1, j + 1), load(strip, _at(i + 1, j + 1)) + scatter[i, j])
+    volume = _sweep(matrix, q, inverting, work[1])
+    return student(0.0 - load(matrix, 0), volume, load(strip, 0))
+
+
+@kernel
+def infer_with_errors(
+    values: Array,
+    first: int,
+    samples: Array,
+    ranks: Array,
+    means: Array,
+    scatters: Array,
+    out: Array,
+) -> None:
+    """Correct these rows' log-densities, and zero their scale weights for `sum_students`."""
+    n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
+    rows, gathered = (
+        np.empty(n_strips * LANES, np.int64),
+        np.empty((n_strips, triangle(width), LANES)),
+    )
+    work, densities, count = np.empty((2, triangle(width) * LANES)), np.empty(LANES), 0
+    for fit in range(len(samples)):
+        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
+        if fit == 0 or samples[fit] != samples[fit - 1]:
+            count = _gather(strips, first, width, q, rows, gathered)
+        for at in range(0, count, LANES):
+            for k in range(n_clusters):
+                strip = gathered[at // LANES]
+                store(
+                    densities,
+                    0,
+                    _evaluate(strip, means[fit, k], scatters[fit, k], q, False, work)[0],
+                )
+                for lane in range(min(LANES, count - at)):
+                    row = rows[at + lane]
+                    out[0, fit, row // LANES, k, row % LANES] = densities[lane]
+                    out[1, fit, row // LANES, k, row % LANES] = 0.0
+
+
+@helper
+def _add_strip(swept: Array, q: int, share: Vector, weight: Vector, sums: Array) -> None:
+    """Add weight (1, v) (1, v)' - share T^-1 to a triangle of vectors."""
+    store(sums, 0, load(sums, 0) + weight)
+    for i in range(1, q + 1):
+        weighted = weight * load(swept, _at(i, 0))
+        store(sums, _at(i, 0), load(sums, _at(i, 0)) + weighted)
+        for j in range(1, i + 1):
+            term = weighted * load(swept, _at(j, 0)) + share * load(swept, _at(i, j))
+            store(sums, _at(i, j), load(sums, _at(i, j)) + term)
+
+
+@helper
+def _add_moments(
+    sums: Array, size: float, mean: Array, scatter: Array, q: int, work: Array, moments: Array
+) -> None:
+    """Add A sums A' + size S to a cluster's moments, where A takes (1, v) to (1, mean + S v)."""
+    square, product = work[:-1], work[-1]
+    for i in range(q + 1):
+        for j in range(i + 1):
+            square[i, j] = square[j, i] = total(load(sums, _at(i, j)))
+            store(sums, _at(i, j), splat(0.0))
+    moments[0] += square[0, 0]
+    for i in range(q):
+        for j in range(q + 1):
+            product[j] = mean[i] * square[0, j]
+        for m in range(q):
+            for j in range(q + 1):
+                product[j] += scatter[i, m] * square[m + 1, j]
+        moments[triangle(i)] += product[0]
+        for j in range(i + 1):
+            moment = size * scatter[i, j] + product[0] * mean[j]
+            for m in range(q):
+                moment += product[m + 1] * scatter[j, m]
+            moments[triangle(i) + 1 + j] += moment
+
+
+@kernel
+def sum_with_errors(
+    values: Array,
+    first: int,
+    samples: Array,
+    ranks: Array,
+    means: Array,
+    scatters: Array,
+    shares: Array,
+    start: int,
+    stats: Array,
+) -> None:
+    """Add the expected moments of these rows' true scores to `stats`, from `start` on."""
+    n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
+    rows, gathered = (
+        np.empty(n_strips * LANES, np.int64),
+        np.empty((n_strips, triangle(width), LANES)),
+    )
+    work, sums = np.empty((2, triangle(width) * LANES)), np.zeros(triangle(width) * LANES)
+    squares, lanes, count = np.empty((width + 2, width + 1)), np.empty(LANES), 0
+    for fit in range(len(samples)):
+        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
+        if fit == 0 or samples[fit] != samples[fit - 1]:
+            count = _gather(strips, first, width, q, rows, gathered)
+        for k in range(n_clusters if count else 0):
+            mean, scatter, size = means[fit, k], scatters[fit, k], 0.0
+            for at in range(0, count, LANES):
+                for lane in range(LANES):
+                    row = rows[min(at + lane, count - 1)]
+                    lanes[lane] = shares[fit, row // LANES, k, row % LANES] * (at + lane < count)
+                share = load(lanes, 0)
+                if total(share) > 0:
+                    scale = _evaluate(gathered[at // LANES], mean, scatter, q, True, work)[1]
+                    _add_strip(work[0], q, share, share * scale, sums)
+                    size += total(share)
+            _add_moments(sums, size, mean, scatter, q, squares, stats[fit, k, start:])
