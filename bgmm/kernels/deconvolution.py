@@ -93,10 +93,8 @@ def infer_with_errors(
 ) -> None:
     """Correct these rows' log-densities, and zero their scale weights for `sum_students`."""
     n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
-    rows, gathered = (
-        np.empty(n_strips * LANES, np.int64),
-        np.empty((n_strips, triangle(width), LANES)),
-    )
+    rows = np.empty(n_strips * LANES, np.int64)
+    gathered = np.empty((n_strips, triangle(width), LANES))
     work, densities, count = np.empty((2, triangle(width) * LANES)), np.empty(LANES), 0
     for fit in range(len(samples)):
         strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
@@ -104,12 +102,8 @@ def infer_with_errors(
             count = _gather(strips, first, width, q, rows, gathered)
         for at in range(0, count, LANES):
             for k in range(n_clusters):
-                strip = gathered[at // LANES]
-                store(
-                    densities,
-                    0,
-                    _evaluate(strip, means[fit, k], scatters[fit, k], q, False, work)[0],
-                )
+                strip, mean, scatter = gathered[at // LANES], means[fit, k], scatters[fit, k]
+                store(densities, 0, _evaluate(strip, mean, scatter, q, False, work)[0])
                 for lane in range(min(LANES, count - at)):
                     row = rows[at + lane]
                     out[0, fit, row // LANES, k, row % LANES] = densities[lane]
@@ -167,10 +161,8 @@ def sum_with_errors(
 ) -> None:
     """Add the expected moments of these rows' true scores to `stats`, from `start` on."""
     n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
-    rows, gathered = (
-        np.empty(n_strips * LANES, np.int64),
-        np.empty((n_strips, triangle(width), LANES)),
-    )
+    rows = np.empty(n_strips * LANES, np.int64)
+    gathered = np.empty((n_strips, triangle(width), LANES))
     work, sums = np.empty((2, triangle(width) * LANES)), np.zeros(triangle(width) * LANES)
     squares, lanes, count = np.empty((width + 2, width + 1)), np.empty(LANES), 0
     for fit in range(len(samples)):
