@@ -88,9 +88,17 @@ class Points:
         starts = samples.repeat(tries), weightings.repeat(tries), streams
         kmeans(self._values, padded, pairs, *starts, *draws_and_moves, n_clusters, labels, merits)
         if tries > 1:
-            tightest = merits.reshape(-1, tries).argmax(axis=1)
-            labels = labels[tries * np.arange(len(seeds)) + tightest]
+            labels = labels[tries * np.arange(len(seeds)) + _first_best(merits.reshape(-1, tries))]
         found = labels[:, : weights.shape[1]].astype(np.int16)
         if weights.all():
             return found
         return np.where(weights[np.minimum(weightings, len(weights) - 1)] > 0, found, UNKNOWN)
+
+
+def _first_best(merits: Array) -> Array:
+    """Return each row's first best try. Rounding must not choose between two that are the same.
+
+    They may number their clusters differently, and later seeds depend on those numbers.
+    """
+    best = merits.max(axis=1, keepdims=True)
+    return (merits >= best - 1e-9 * np.abs(best)).argmax(axis=1)
