@@ -128,12 +128,12 @@ class Rows:
         coefficients, _, updates = self.product.estimate(previous, fits, self.n)
         (log_likelihood, entropy), stats = self.expect(coefficients, fits.sample, threads)
         objective = log_likelihood
-        informative: Flags = False
+        informative = np.zeros(len(previous), bool)
         n_shared, choice = np.zeros(len(previous)), np.zeros(len(previous))
         for update in updates:
             objective = objective + update.log_prior
             n_shared, choice = n_shared + update.n_shared, choice + update.choice
-            informative = informative | update.informative
+            informative |= update.informative
         rejection = self._rejection(stats, fits, objective, informative)
         return Step(
             previous, stats, log_likelihood, entropy, objective, n_shared, choice, rejection
@@ -143,7 +143,7 @@ class Rows:
         faults, n_clusters = np.empty(len(stats), int), stats.shape[1] - self.product.n_spare
         check_sizes(stats, n_clusters, fits.min_size, _MAX_NOISE * self.n, objective, faults)
         rejection = _FAULTS[faults]
-        if informative is not True:
+        if not informative.all():
             rejection[~informative & (faults == 0)] = Status.NO_COLUMN_SELECTED.value
         return rejection
 

@@ -61,12 +61,12 @@ class Scale(NamedTuple):
 
     def to_line(self, cells: Array) -> Array:
         """Map cells (n, p) to the real line. Those at a link's ends, or beyond, become infinite."""
-        with np.errstate(divide="ignore"):
-            if self._is_logit:
+        if self._is_logit:
+            with np.errstate(divide="ignore"):
                 return log(cells / (1 - cells))
-            if not (logged := self.links == _LOG).any():
-                return cells
-            return np.where(logged, log(np.maximum(cells, 0)), cells)
+        if not (logged := self.links == _LOG).any():
+            return cells
+        return np.where(logged, log(np.maximum(cells, 0)), cells)
 
     def from_line(self, values: Array) -> Array:
         """Undo `to_line`. Rounding takes no cell to an end."""

@@ -3,7 +3,10 @@
 Such a row's scores u have the scatter T = S + E: its cluster's, and its own errors'. With
 v = T^-1 (u - mean), its true scores have the expectation mean + S v and the covariance
 S - S T^-1 S. Every row thus needs a matrix inverted, so these rows are gathered into strips of
-their own. The arguments are as in `student`, and `first` is the stored column of the first score.
+their own.
+
+The lower triangle (a; b, C) has a in its corner, b down the rest of its first column, and C beside
+b. Arrays are laid out as in `student`, and `first` is the stored column of the first score.
 """
 
 import numpy as np
@@ -45,8 +48,8 @@ def _gather(strips: Array, first: int, width: int, q: int, rows: Array, out: Arr
 
 
 @helper
-def _sweep(matrix: Array, q: int, inverting: bool, column: Array) -> Vector:
-    """Apply the sweep operator to the triangle (0; r, T), lane by lane; return log det T.
+def _eliminate(matrix: Array, q: int, inverting: bool, column: Array) -> Vector:
+    """Do Gauss-Jordan elimination on (0; r, T), lane by lane; return log det T.
 
     Its corner becomes -r' T^-1 r and, if `inverting`, the rest becomes (T^-1 r, -T^-1).
     """
@@ -70,14 +73,14 @@ def _sweep(matrix: Array, q: int, inverting: bool, column: Array) -> Vector:
 def _evaluate(
     strip: Array, mean: Array, scatter: Array, q: int, inverting: bool, work: Array
 ) -> tuple[Vector, Vector]:
-    """Return a gathered strip's log-densities and scale weights. `work[0]` is left swept."""
+    """Return a gathered strip's log-densities and scale weights. `work[0]` is left eliminated."""
     matrix = work[0]
     store(matrix, 0, splat(0.0))
     for i in range(q):
         store(matrix, _at(i + 1, 0), load(strip, _at(i + 1, 0)) - mean[i])
         for j in range(i + 1):
             store(matrix, _at(i + 1, j + 1), load(strip, _at(i + 1, j + 1)) + scatter[i, j])
-    volume = _sweep(matrix, q, inverting, work[1])
+    volume = _eliminate(matrix, q, inverting, work[1])
     return student(0.0 - load(matrix, 0), volume, load(strip, 0))
 
 
@@ -111,14 +114,14 @@ def infer_with_errors(
 
 
 @helper
-def _add_strip(swept: Array, q: int, share: Vector, weight: Vector, sums: Array) -> None:
+def _add_strip(solved: Array, q: int, share: Vector, weight: Vector, sums: Array) -> None:
     """Add weight (1, v) (1, v)' - share T^-1 to a triangle of vectors."""
     store(sums, 0, load(sums, 0) + weight)
     for i in range(1, q + 1):
-        weighted = weight * load(swept, _at(i, 0))
+        weighted = weight * load(solved, _at(i, 0))
         store(sums, _at(i, 0), load(sums, _at(i, 0)) + weighted)
         for j in range(1, i + 1):
-            term = weighted * load(swept, _at(j, 0)) + share * load(swept, _at(i, j))
+            term = weighted * load(solved, _at(j, 0)) + share * load(solved, _at(i, j))
             store(sums, _at(i, j), load(sums, _at(i, j)) + term)
 
 

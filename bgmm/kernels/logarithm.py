@@ -11,7 +11,7 @@ _SMALLEST, _LARGEST = np.finfo(float).tiny, np.finfo(float).max
 
 
 def log(values: Array, plus_one: bool = False) -> Array:
-    """Return what `np.log` would or, with `plus_one`, `np.log1p`, but without warnings."""
+    """Return `np.log` or, with `plus_one`, `np.log1p`, as doubles and without warnings."""
     if values.ndim == 2 and values.strides[0] < values.strides[1]:  # as a DataFrame holds them
         return log(values.T, plus_one).T
     flat = np.ascontiguousarray(values, float).reshape(-1)

@@ -77,6 +77,7 @@ def infer_students(
 ) -> None:
     """Fill `out` (2, by row) with log-densities, up to each row's constant, and scale weights."""
     n_clusters, width = means.shape[1:]
+    after_scores = pairs[1, 1] + width  # the second statistic is the first score
     table, volumes = np.empty((n_clusters, len(pairs))), np.empty(n_clusters)
     precision, scratch = np.empty((width, width)), new_scratch(n_clusters)
     for fit in range(len(samples)):
@@ -86,9 +87,7 @@ def infer_students(
         for first in range(0, len(strips), TILE):
             tile, densities, scales = strips[first : first + TILE], out[0, fit], out[1, fit]
             score(tile, pairs[: triangle(q)], table, scratch)
-            _infer_tile(
-                tile, pairs[1, 1] + width, scratch, volumes, densities[first:], scales[first:]
-            )
+            _infer_tile(tile, after_scores, scratch, volumes, densities[first:], scales[first:])
 
 
 @kernel
@@ -106,11 +105,8 @@ def sum_students(
     """Add each cluster's moments to `stats` (B, K or more, statistics), from `start` on."""
     scratch = new_scratch(n_clusters)
     for fit in range(len(samples)):
-        strips, moments = (
-            values[min(samples[fit], len(values) - 1)],
-            stats[fit, :n_clusters, start:],
-        )
-        own_scales, own_shares = scales[fit], shares[fit]
+        strips = values[min(samples[fit], len(values) - 1)]
+        own_scales, own_shares, moments = scales[fit], shares[fit], stats[fit, :n_clusters, start:]
         for first in range(0, len(strips), TILE):
             tile = strips[first : first + TILE]
             for strip in range(len(tile)):

@@ -94,7 +94,7 @@ def sweep(
         for first in range(0, n_strips, TILE):
             tile = strips[first : first + TILE]
             score(tile, pairs, coefficients[fit], scratch)
-            masses = splat(1.0)  # without weights, one logarithm of their product serves a tile
+            masses = splat(1.0)  # under weights of 0 and 1, their product needs one logarithm
             for strip in range(len(tile)):
                 row, overall = (first + strip) * LANES, fit * n_strips + first + strip
                 weight = load(weights, weight_start + row)

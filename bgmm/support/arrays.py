@@ -36,7 +36,10 @@ def slices(length: int, step: int) -> list[slice]:
 
 
 def slabs(length: int, cells_each: int) -> list[slice]:
-    """Cut `length` rows or columns, of so many cells each, into runs to work on one at a time."""
+    """Cut `length` rows or columns, of so many cells each, into runs to work on one at a time.
+
+    A run has at least 8, since fewer columns of a long table would read parts of cache lines.
+    """
     return slices(length, max(_CACHE_LINE, _SLAB_CELLS // max(cells_each, 1)))
 
 

@@ -185,10 +185,8 @@ class FactorTerm(LatentTerm):
         self._in_cluster, self._in_noise = layout.multiply(ONES, stored[:_N_DENSITIES])
         columns = np.append(ONES, stored[_N_DENSITIES:][: family.width]).astype(np.uint32)
         later, earlier = np.tril_indices(len(columns))
-        self._pairs, self._first = (
-            np.column_stack([columns[earlier], columns[later]]),
-            int(columns[1]),
-        )
+        self._pairs = np.column_stack([columns[earlier], columns[later]])
+        self._first = int(columns[1])
         self._moments = layout.reserve(len(later))
 
     def encode(self, chunk: Chunk) -> list[Array]:

@@ -22,7 +22,7 @@ from bgmm.support.arrays import Array, slices
 _UNSEEN = 1e-6  # a direction with less of its weight on a row's observed cells
 _UNKNOWN = 1e6  # the error variance there; the scores' own are about 1 or less
 _BACKGROUND = 5.0  # the noise component's deviation, in those of a column
-_SLAB_CELLS = 2**17
+_SLAB_CELLS = 2**17  # not `slabs`: a matrix product needs longer runs
 
 
 class Scores(NamedTuple):
