@@ -13,10 +13,11 @@ MAX_SAMPLE_ROWS = 300
 
 def describe_scenarios(scenarios: Sequence[Scenario], seed: int) -> dict[str, pd.DataFrame]:
     """The tables that need no simulation, by file name."""
-    blocks = dict.fromkeys(block for scenario in scenarios for block in scenario.blocks)
+    blocks = (block for scenario in scenarios for block in scenario.blocks)
     by_family = sorted(blocks, key=lambda block: isinstance(block, GaussianBlock))
+    parameters = pd.DataFrame(row for block in by_family for row in _parameter_rows(block))
     return {
-        "table1_parameters": pd.DataFrame(row for b in by_family for row in _parameter_rows(b)),
+        "table1_parameters": parameters.drop_duplicates(ignore_index=True),
         "table1_scenarios": pd.DataFrame(map(_scenario_row, scenarios)),
         "samples": pd.concat([_sample(scenario, seed) for scenario in scenarios]),
     }

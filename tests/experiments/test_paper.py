@@ -8,8 +8,10 @@ from experiments.harness import runner
 from experiments.harness.store import read_results
 from experiments.paper import figures, rendering, tables
 from experiments.paper.__main__ import main
+from experiments.paper.descriptions import describe_scenarios
 from experiments.paper.files import read_summary, read_summary_names, stale_files, write_summaries
 from experiments.paper.markup import to_latex, to_markdown
+from experiments.scenarios import load_scenarios
 
 NAME = "a_b & 50%"
 HOSTILE = r"=[$\x{#^~|<b>*$"
@@ -37,6 +39,12 @@ def test_every_table_and_figure_is_written(out):
     pictures = [*figures.DRAWINGS, "covariance_shapes"]
     expected |= {f"{name}.{kind}" for name in pictures for kind in ("pdf", "png")}
     assert {path.name for path in out.iterdir()} == expected | {"samples.csv", "provenance.json"}
+
+
+def test_table_1_lists_a_block_once_however_many_scenarios_share_it():
+    table = describe_scenarios(load_scenarios("all"), 0)["table1_parameters"]
+    blocks = ["GB", "BB", "GG", "BGm", "BGv"]
+    assert table["block"].tolist() == [block for block in blocks for _ in range(3)]
 
 
 def test_table_2_has_the_four_methods_under_one_criterion(out):
