@@ -1,6 +1,5 @@
 """``bgmm predict``."""
 
-import itertools
 from argparse import Namespace
 from dataclasses import replace
 from numbers import Real
@@ -77,7 +76,8 @@ def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
 
 def _locate(features: pd.Index, texts: pd.Index) -> np.ndarray:
     """Return where each feature is among a file's names, or -1. The number 7 matches 007 or 7.0."""
-    by_text, by_number = dict(zip(texts.tolist(), itertools.count())), {}
+    by_text = {text: position for position, text in enumerate(texts.tolist())}
+    by_number = {}
     if any(isinstance(name, Real) for name in features):
         numbers = pd.Series(pd.to_numeric(texts, errors="coerce")).drop_duplicates(keep=False)
         by_number = dict(zip(numbers, numbers.index, strict=True))

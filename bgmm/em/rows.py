@@ -76,9 +76,10 @@ class Rows:
     def step(self, previous: Array, fits: Fits) -> Step:
         """Do an M-step from the `previous` statistics (B, clusters, statistics), then an E-step."""
         work = previous.size * (self.n_rows + _M_STEP_ROWS)
-        parts = self.workers.shares(len(previous))
-        if work < _WORTH_A_SPLIT or len(parts) == 1 or len(self._stripes) >= 2 * self.workers.count:
+        n_parts = min(self.workers.count, len(previous))
+        if work < _WORTH_A_SPLIT or n_parts == 1 or len(self._stripes) >= 2 * self.workers.count:
             return self._step(previous, fits, work > _WORTH_A_THREAD)
+        parts = self.workers.shares(len(previous))
         steps = self.workers.map(lambda p: self._step(previous[p], take(fits, p), False), parts)
         return concatenate(steps)
 

@@ -21,7 +21,14 @@ from bgmm.support.arrays import Array
 @helper
 def _at(i: int, j: int) -> int:
     """Return where the vector for entry (i, j) of a lower triangle starts."""
-    return (i * (i + 1) // 2 + j) * LANES
+    return (triangle(i - 1) + j) * LANES
+
+
+@kernel
+def _new_buffers(n_strips: int, width: int) -> tuple[Array, Array, Array]:
+    """Allocate the rows and strips that `_gather` fills, and the work space of `_evaluate`."""
+    rows, size = np.empty(n_strips * LANES, np.int64), triangle(width)
+    return rows, np.empty((n_strips, size, LANES)), np.empty((2, size * LANES))
 
 
 @helper
@@ -95,10 +102,9 @@ def infer_with_errors(
     out: Array,
 ) -> None:
     """Correct these rows' log-densities, and zero their scale weights for `sum_students`."""
-    n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
-    rows = np.empty(n_strips * LANES, np.int64)
-    gathered = np.empty((n_strips, triangle(width), LANES))
-    work, densities, count = np.empty((2, triangle(width) * LANES)), np.empty(LANES), 0
+    n_clusters, width = means.shape[1:]
+    rows, gathered, work = _new_buffers(values.shape[1], width)
+    densities, count = np.empty(LANES), 0
     for fit in range(len(samples)):
         strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
         if fit == 0 or samples[fit] != samples[fit - 1]:
@@ -163,10 +169,9 @@ def sum_with_errors(
     stats: Array,
 ) -> None:
     """Add the expected moments of these rows' true scores to `stats`, from `start` on."""
-    n_strips, (n_clusters, width) = values.shape[1], means.shape[1:]
-    rows = np.empty(n_strips * LANES, np.int64)
-    gathered = np.empty((n_strips, triangle(width), LANES))
-    work, sums = np.empty((2, triangle(width) * LANES)), np.zeros(triangle(width) * LANES)
+    n_clusters, width = means.shape[1:]
+    rows, gathered, work = _new_buffers(values.shape[1], width)
+    sums = np.zeros(triangle(width) * LANES)
     squares, lanes, count = np.empty((width + 2, width + 1)), np.empty(LANES), 0
     for fit in range(len(samples)):
         strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
