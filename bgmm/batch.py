@@ -24,7 +24,7 @@ from bgmm.selection.steps import search_from_given_starts
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.workers import SERIAL, Workers
 
-Families = dict[str, BlockFamily]
+type Families = dict[str, BlockFamily]
 
 
 class BatchFits(NamedTuple):
@@ -45,7 +45,7 @@ class BatchFits(NamedTuple):
     labels: Array | None
 
     @classmethod
-    def all_collapsed(cls, n_sets: int, n_candidates: int, n_labels: int | None) -> "BatchFits":
+    def all_collapsed(cls, n_sets: int, n_candidates: int, n_labels: int | None) -> BatchFits:
         """Return a record to be filled in."""
         shape = (n_sets, n_candidates)
         values = {name: np.full(shape, np.inf) for name in CRITERIA}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bgmm.diagnostics.fitted import Fitted
 
+# Annotations keep these names in quotes: `inspect.signature` evaluates unquoted ones, and fails.
 if TYPE_CHECKING:
     from bgmm.diagnostics.classes import Agreement
     from bgmm.diagnostics.intervals import Intervals
@@ -147,7 +148,7 @@ class FitResult(Fitted):
         random_state: Any = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> "LikelihoodRatioTest":
+    ) -> "LikelihoodRatioTest":  # noqa: UP037
         """Test K clusters, by default the chosen K, against K + 1 by a parametric bootstrap."""
         from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
@@ -165,7 +166,7 @@ class FitResult(Fitted):
         random_state: Any = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> "Intervals":
+    ) -> "Intervals":  # noqa: UP037
         """Bootstrap intervals for the weights, and the parameters of all or some `features`."""
         from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.intervals import intervals
@@ -181,7 +182,7 @@ class FitResult(Fitted):
         random_state: Any = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> "Stability":
+    ) -> "Stability":  # noqa: UP037
         """Measure how well each cluster is found again in bootstrap resamples."""
         from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.stability import stability
@@ -276,7 +277,7 @@ class FitResult(Fitted):
 
         return residual_correlation(self)
 
-    def agreement(self, classes: Any) -> "Agreement":
+    def agreement(self, classes: Any) -> "Agreement":  # noqa: UP037
         """Compare the clusters with known classes: a Series or dict by id, or an array (n,)."""
         from bgmm.diagnostics.classes import agreement
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from bgmm.kernels.simd import LANES
 from bgmm.support import limits
 from bgmm.support.arrays import Array, slices
 from bgmm.support.workers import Workers
-
-Answer = TypeVar("Answer")
 
 _CHUNK_CELLS, _MAX_CHUNK_CELLS = 2**19, 2**24
 _MIN_BUDGET = 2**28  # bytes of packed statistics that may always be kept
@@ -33,11 +30,11 @@ class Table:
         length = _chunk_length(self.n_rows, sum(self.widths.values()))
         self.chunks = [whole.take(rows) for rows in slices(self.n_rows, length)]
 
-    def map(self, function: Callable[[Chunk], Answer], workers: Workers) -> list[Answer]:
+    def map[Answer](self, function: Callable[[Chunk], Answer], workers: Workers) -> list[Answer]:
         """Apply a function to every chunk, in order. Not for a lazy table."""
         return workers.map(function, self.chunks)
 
-    def reduce(
+    def reduce[Answer](
         self,
         function: Callable[[Chunk], Answer],
         combine: Callable[[Answer, Answer], Answer],
@@ -55,7 +52,7 @@ class Table:
         limits.require_rows(len(positions), sum(self.widths.values()))
         return self.whole.take(positions)
 
-    def restricted(self, kept: dict[str, Array], skip_empty: bool) -> "Table":
+    def restricted(self, kept: dict[str, Array], skip_empty: bool) -> Table:
         """Return the table with only some columns and, if asked, no weight on rows without data."""
         table = Table(self.whole._replace(kept=self._fewer(kept)))
         if not skip_empty:

@@ -1,15 +1,13 @@
 """How many refits to make, and dealing them out to threads in seeded batches."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bgmm.support.arguments import as_seed, whole_number
 from bgmm.support.progress import progress_bar
 from bgmm.support.workers import Workers
-
-Answer = TypeVar("Answer")
 
 MAX_REFITS = 100_000
 _BATCH_CELLS = 2**20  # in the largest array of a batch, of which the loop holds about a dozen
@@ -27,13 +25,13 @@ class Effort(NamedTuple):
     @classmethod
     def checked(
         cls, name: str, count: Any, random_state: Any, n_jobs: int | None, progress: bool | None
-    ) -> "Effort":
+    ) -> Effort:
         """Check a user's options; `name` is what they call the count."""
         if whole_number(name, count, 1) > MAX_REFITS:
             raise ValueError(f"{name}={count} is above the limit of {MAX_REFITS:,}; ask for fewer")
         return cls(int(count), as_seed(random_state), n_jobs, progress)
 
-    def in_batches(
+    def in_batches[Answer](
         self, title: str, cells_each: int, work: Callable[[int, np.random.Generator], Answer]
     ) -> list[Answer]:
         """Call `work(size, rng)` for batches whose sizes add up to `n_refits`."""
@@ -49,7 +47,9 @@ class Effort(NamedTuple):
         with bar, Workers(self.n_jobs) as workers:
             return workers.map(run, range(0, self.n_refits, size))
 
-    def each(self, title: str, work: Callable[[np.random.Generator], Answer]) -> list[Answer]:
+    def each[Answer](
+        self, title: str, work: Callable[[np.random.Generator], Answer]
+    ) -> list[Answer]:
         """Call `work(rng)` `n_refits` times, with random numbers unlike those of `in_batches`."""
         return self.in_batches(title, _BATCH_CELLS, lambda _, rng: work(rng.spawn(1)[0]))
 

@@ -35,7 +35,7 @@ class _Subset(NamedTuple):
     factors: Array
 
     @classmethod
-    def stratified(cls, codes: Array) -> "_Subset":
+    def stratified(cls, codes: Array) -> _Subset:
         """Draw rows at random, but so that a small cluster keeps enough of them to be found."""
         chances = np.maximum(_SEARCHED_ROWS / len(codes), _PER_CLUSTER / np.bincount(codes)[codes])
         rows = np.flatnonzero(np.random.default_rng(0).random(len(codes)) < chances)
@@ -66,7 +66,7 @@ class FreshSearch(ABC):
         self.weights = chunk.row_weights
 
     @staticmethod
-    def of(refitter: Refitter) -> "FreshSearch":
+    def of(refitter: Refitter) -> FreshSearch:
         """Return the search on a result's own rows."""
         problem, chunk, sample = refitter.problem, refitter.chunk, refitter.sample
         searched = _Subset.stratified(sample.codes)
@@ -117,7 +117,7 @@ class FreshSearch(ABC):
         return labels
 
     @abstractmethod
-    def twin(self, rng: np.random.Generator) -> "FreshSearch":
+    def twin(self, rng: np.random.Generator) -> FreshSearch:
         """Return the search on a single cloud with the table's means and covariance."""
 
     @abstractmethod

@@ -18,7 +18,7 @@ class ClusterMeans(NamedTuple):
     deviation: Array  # (p,): over all clusters, and 1 where that is 0
 
     @classmethod
-    def of(cls, cells: Array, memberships: Array) -> "ClusterMeans":
+    def of(cls, cells: Array, memberships: Array) -> ClusterMeans:
         """Summarise cells (n, p) by the weights (n, K) that their rows give to the clusters."""
         runs = [_summarise(cells[:, run], memberships) for run in slabs(cells.shape[1], len(cells))]
         return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*runs, strict=True)))

@@ -25,7 +25,7 @@ class _Standardised(NamedTuple):
     deviation: Array
 
     @classmethod
-    def of(cls, family: BlockFamily, cells: Array, memberships: Array) -> "_Standardised":
+    def of(cls, family: BlockFamily, cells: Array, memberships: Array) -> _Standardised:
         inside = np.where(np.isin(cells, family.bounds), np.nan, cells)
         low, high = np.fmin.reduce(inside), np.fmax.reduce(inside)
         low, high = np.where(low < high, low, -np.inf), np.where(low < high, high, np.inf)
@@ -45,7 +45,7 @@ class _Indicators(NamedTuple):
     shares: Array
 
     @classmethod
-    def of(cls, model: Mixture, block: str) -> "_Indicators":
+    def of(cls, model: Mixture, block: str) -> _Indicators:
         atoms, chances = point_masses(model.parameters[block])
         shares = np.average(chances, axis=0, weights=model.weights)
         used = np.nonzero(shares)
@@ -67,7 +67,7 @@ class Embedding:
     blocks: dict[str, _Standardised | _Indicators]
 
     @classmethod
-    def of(cls, sample: Sample) -> "Embedding":
+    def of(cls, sample: Sample) -> Embedding:
         """Take the scales from a fit's rows."""
         model = sample.model
         return cls(

@@ -46,11 +46,11 @@ class Refit(Problem):
         """The numbers (S,) of all data sets."""
         return np.arange(self.n_sets)
 
-    def with_options(self, **changes: Any) -> "Refit":
+    def with_options(self, **changes: Any) -> Refit:
         """Return the same problem under other options."""
         return replace(self, options=replace(self.options, **changes))
 
-    def on_sets(self, chunk: Chunk) -> "Refit":
+    def on_sets(self, chunk: Chunk) -> Refit:
         """Return the problem on a stack of weightings or of data sets, of one total weight."""
         weights = np.atleast_2d(chunk.row_weights)
         counts = [len(weights), *(len(cells) for cells in chunk.blocks.values() if cells.ndim == 3)]

@@ -165,7 +165,8 @@ def unweighted(sample: Sample) -> Array:
         )
     if sample.known is not None and (sample.known >= 0).all():
         raise ValueError("known_labels names every row's cluster, which leaves no K to test")
-    units = np.random.default_rng(0).choice(copies.sum(), min(copies.sum(), MAX_ROWS), False)
+    total = int(copies.sum())
+    units = np.random.default_rng(0).choice(total, min(total, MAX_ROWS), replace=False)
     return copies.cumsum().searchsorted(np.sort(units), side="right")
 
 

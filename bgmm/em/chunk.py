@@ -65,7 +65,7 @@ class Chunk(NamedTuple):
             cells = cells[..., self.kept[name]]
         return np.asarray(cells, dtype=float)
 
-    def take(self, rows: slice | Array) -> "Chunk":
+    def take(self, rows: slice | Array) -> Chunk:
         """Return some of the rows."""
         return Chunk(
             {name: block[..., rows, :] for name, block in self.blocks.items()},

@@ -40,7 +40,7 @@ class Categorical(BlockFamily):
     def __repr__(self) -> str:
         return f"Categorical({self.levels.tolist()})"
 
-    def read(self, table: Any) -> tuple["Categorical", Any]:
+    def read(self, table: Any) -> tuple[Categorical, Any]:
         """Replace each cell by its level's position; an unknown level's is -1."""
         table = table.compute() if callable(getattr(type(table), "compute", None)) else table
         cells = np.atleast_1d(np.asarray(table, dtype=object))

@@ -22,7 +22,7 @@ class Density(NamedTuple):
     log_prior: Array | None  # (B, p)
 
     @classmethod
-    def fitted(cls, family: ExponentialFamily, moments: Moments) -> "Density":
+    def fitted(cls, family: ExponentialFamily, moments: Moments) -> Density:
         """Estimate a family from moments."""
         parameters = family.estimate(moments)
         log_prior = family.log_prior(parameters)
@@ -35,7 +35,7 @@ class Density(NamedTuple):
         """Return each fit's log prior (B,)."""
         return 0.0 if self.log_prior is None else self.log_prior.sum(axis=1)
 
-    def gain_over(self, other: "Density", moments: Moments) -> Array:
+    def gain_over(self, other: Density, moments: Moments) -> Array:
         """Return what each column (B, p) gains in expected log-likelihood plus log prior."""
         gains = np.einsum("bkp,bkp->bp", moments.counts, other.normaliser - self.normaliser)
         for mean, eta, other_eta in zip(moments.means, self.eta, other.eta, strict=True):
@@ -118,7 +118,7 @@ def _blend(chosen: Array, first: Density, second: Density) -> Density:
     priors: Any = first.log_prior, second.log_prior
     return Density(
         map_fields(pick, first.parameters, second.parameters),
-        list(map(pick, first.eta, second.eta)),
+        list(map(pick, first.eta, second.eta, strict=True)),
         pick(first.normaliser, second.normaliser),
         None if first.log_prior is None else np.where(chosen, priors[0], priors[1]),
     )

@@ -21,15 +21,15 @@ class ClusterMoments(NamedTuple):
     at_ends: Array  # (2, K, p): the weight of the cells at a bounded family's two ends
 
     @classmethod
-    def side_by_side(cls, parts: list["ClusterMoments"]) -> "ClusterMoments":
+    def side_by_side(cls, parts: list[ClusterMoments]) -> ClusterMoments:
         """Join the moments of several runs of columns."""
         return cls(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
-    def of_clusters(self, which: slice) -> "ClusterMoments":
+    def of_clusters(self, which: slice) -> ClusterMoments:
         """Return the moments of some of the clusters."""
         return ClusterMoments(*(field[..., which, :] for field in self))
 
-    def merge(self, other: "ClusterMoments") -> "ClusterMoments":
+    def merge(self, other: ClusterMoments) -> ClusterMoments:
         """Return the moments of both sets of rows."""
         counts, difference = self.counts + other.counts, other.means - self.means
         share = other.counts / np.maximum(counts, _NOTHING)

@@ -62,7 +62,7 @@ class NormalColumns(ExponentialFamily):
         return self.prior.log_density(1 / parameters.variances) if self.prior.strength else None
 
     @classmethod
-    def rescaled(cls, columns: "NormalColumns", scale: Array) -> Self:
+    def rescaled(cls, columns: NormalColumns, scale: Array) -> Self:
         """Standardise by another scale (p,), and keep the prior as it is in the data's units."""
         ratio, (strength, variance, floor) = (columns.scale / scale) ** 2, columns.prior
         prior = SpreadPrior(strength, variance * ratio, floor * ratio)

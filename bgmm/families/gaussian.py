@@ -82,7 +82,7 @@ class Gaussian(ContinuousFamily):
         """Whether the block has no named covariance."""
         return self.covariance not in COVARIANCES
 
-    def under(self, covariance: str) -> "Gaussian":
+    def under(self, covariance: str) -> Gaussian:
         """Take a fit's covariance, unless the block has its own."""
         return Gaussian(covariance) if self.covariance == AUTO else self
 
@@ -99,7 +99,7 @@ class Gaussian(ContinuousFamily):
         """Say whether the clusters share their covariance."""
         return self.fitted(structure).covariance in UNTIED
 
-    def fitted(self, structure: Structure) -> "Gaussian":
+    def fitted(self, structure: Structure) -> Gaussian:
         """Take the covariance that a search has chosen."""
         return Gaussian(structure.covariance) if self.is_free else self
 

@@ -79,7 +79,7 @@ def _beta(n_clusters: int, alpha: Any, beta: Any, p_zero: Any, p_one: Any) -> Be
 def _numbers(name: str, given: Any) -> Array:
     try:
         values = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be a regular array of numbers") from None
     if not np.isfinite(values).all():
         raise ValueError(f"{name} must be finite")

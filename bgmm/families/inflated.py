@@ -70,7 +70,7 @@ class Atoms(ExponentialFamily):
         return self.strength * (atoms + self._rest * np.log(parameters.rest))
 
     @classmethod
-    def needed_by(cls, parameters: Any, cells: Array) -> "Atoms":
+    def needed_by(cls, parameters: Any, cells: Array) -> Atoms:
         """Return the atoms that given parameters have, or that new cells (n, p) hold."""
         values, chances = parameters.point_masses()
         needed = chances.any(axis=0)

@@ -29,7 +29,7 @@ class Multinormals(NamedTuple):
     linear: Array  # (B, K, p): precision times mean
 
     @classmethod
-    def of(cls, means: Array, matrices: Array, covariances: Array) -> "Multinormals":
+    def of(cls, means: Array, matrices: Array, covariances: Array) -> Multinormals:
         """Complete the record."""
         precisions = np.linalg.inv(covariances)
         precisions = (precisions + precisions.swapaxes(1, 2)) / 2

@@ -62,7 +62,7 @@ class GaussianParameters:
             matrices += deviations[:, :, None] * deviations[:, None, :]
         return matrices
 
-    def unshifted(self) -> "GaussianParameters":
+    def unshifted(self) -> GaussianParameters:
         """Return the parameters of the cells once any shift is taken off their row."""
         if self.shift_means is None or self.shift_variances is None:
             return self
@@ -73,7 +73,7 @@ class GaussianParameters:
         """Return the atoms (A, p) and their probabilities (K, A, p)."""
         return self.spikes, self.p_spikes
 
-    def with_point_masses(self, values: Array, chances: Array) -> "GaussianParameters":
+    def with_point_masses(self, values: Array, chances: Array) -> GaussianParameters:
         """Return the record with atoms as `point_masses` gives them."""
         return replace(self, spikes=values, p_spikes=chances)
 
@@ -140,7 +140,7 @@ class BetaParameters:
         """The Betas' variances, of shape (K, p), without the point masses."""
         return self.means * (1 - self.means) / (1 + self.precisions)
 
-    def with_point_masses(self, values: Array, chances: Array) -> "BetaParameters":
+    def with_point_masses(self, values: Array, chances: Array) -> BetaParameters:
         """Return the record with atoms as `point_masses` gives them."""
         return BetaParameters(
             self.alpha, self.beta, chances[:, 0], chances[:, 1], values[2:], chances[:, 2:]

@@ -39,12 +39,12 @@ class SpreadPrior(NamedTuple):
         return (0.5 * self.strength) * (np.log(ratio) - ratio + 1)
 
     @classmethod
-    def none(cls, width: int) -> "SpreadPrior":
+    def none(cls, width: int) -> SpreadPrior:
         """Return no prior, with the numerical floor only."""
         return cls(0.0, np.ones(width), np.full(width, FLOOR))
 
     @classmethod
-    def weak(cls, spread: Spread, extent: Array, scale: Array, strength: float) -> "SpreadPrior":
+    def weak(cls, spread: Spread, extent: Array, scale: Array, strength: float) -> SpreadPrior:
         """Return the default prior, whose floor keeps a cluster from shrinking onto one level."""
         if not strength:
             return cls.none(len(scale))

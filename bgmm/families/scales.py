@@ -34,7 +34,7 @@ class Scale(NamedTuple):
     floors: Array
 
     @classmethod
-    def of(cls, family: ContinuousFamily, cells: Array) -> "Scale":
+    def of(cls, family: ContinuousFamily, cells: Array) -> Scale:
         """Choose the scale of a block's cells (n, p)."""
         width = cells.shape[1]
         if family.has_ends:
@@ -48,14 +48,14 @@ class Scale(NamedTuple):
         return cls(links, np.where(is_tied, lowest, np.nan))
 
     @classmethod
-    def from_arrays(cls, entries: Entries, width: int) -> "Scale":
+    def from_arrays(cls, entries: Entries, width: int) -> Scale:
         """Return a checked scale from a model file."""
         links = entries.floats("links", width)
         is_known = np.isin(links, (_IDENTITY, _LOG)).all() or (links == _LOGIT).all()
         entries.require("links", is_known, "0 and 1, or all 2")
         return cls(links.astype(int), entries.floats("floors", width))
 
-    def take(self, columns: slice | Array) -> "Scale":
+    def take(self, columns: slice | Array) -> Scale:
         """Return the scale of some columns."""
         return Scale(self.links[columns], self.floors[columns])
 

@@ -26,7 +26,7 @@ class Entries:
         """Whether these are the entries of the noise component."""
         return self.prefix.startswith("noise/")
 
-    def under(self, group: str) -> "Entries":
+    def under(self, group: str) -> Entries:
         """Return the entries of a group."""
         return Entries(self._arrays, f"{self.prefix}{group}/")
 

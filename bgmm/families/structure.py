@@ -35,7 +35,7 @@ class Structure(NamedTuple):
         """Whether each selected column parts the clusters into just two groups."""
         return self.select_columns == "two_level"
 
-    def untied(self, covariance: bool, precision: bool) -> "Structure":
+    def untied(self, covariance: bool, precision: bool) -> Structure:
         """Return the structure with each cluster's own variances, Beta precisions or both."""
         free = UNTIED.get(self.covariance or "", self.covariance) if covariance else self.covariance
         is_free = precision and self.beta_precision

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from bgmm.support.arrays import Array, Flags
 
 LARGEST = 1e60  # beyond it, the square of a standardised value could overflow
 
-Answer = TypeVar("Answer")
 # From rows, a block and loadings by which to take its shifts off, to small groups (n,) of rows
-Grouper = Callable[[Chunk, str, Array], Array]
+type Grouper = Callable[[Chunk, str, Array], Array]
 
 
 class Columns(NamedTuple):
@@ -28,7 +27,7 @@ class Columns(NamedTuple):
     touches_ends: Array  # (p, 2): whether there are any
 
     @classmethod
-    def of_unit_range(cls, sets: Array) -> "Columns":
+    def of_unit_range(cls, sets: Array) -> Columns:
         """Describe data sets (R, n, p) that are in standard units, by their missing cells alone."""
         missing, width = np.isnan(sets), sets.shape[2]
         has_missing: Flags = missing.any(axis=(0, 1)) if missing.any() else np.zeros(width, bool)
@@ -82,7 +81,7 @@ class BlockSummary:
         assert self.sample is not None
         return self.sample.cells(self.name)
 
-    def once(self, function: Callable[["BlockSummary"], Answer]) -> Answer:
+    def once[Answer](self, function: Callable[[BlockSummary], Answer]) -> Answer:
         """Return a function of this summary, computing it only the first time."""
         if function not in self._answers:
             self._answers[function] = function(self)

@@ -41,7 +41,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector_type, vector_type.layout)
 
 
-Vector = Any  # for annotations: Numba infers the real type
+type Vector = Any  # for annotations: Numba infers the real type
 _vector = VectorType("bgmm.vector", _DOUBLES)
 _mask = VectorType("bgmm.mask", _FLAGS)
 

@@ -34,7 +34,7 @@ _SPAN = 256  # statistics scored at a time, so that a wide table's coefficients 
 _CACHED = 2**22  # cells: a larger tile does not stay in cache, so it is fetched column by column
 _NEGLIGIBLE = -500.0  # below this a share counts as 0, which keeps slow subnormal numbers out
 
-Two = tuple[Vector, Vector]  # running sums for two clusters
+type Two = tuple[Vector, Vector]  # running sums for two clusters
 
 
 @kernel

@@ -43,7 +43,7 @@ class Cohort:
         rows: Chunk,
         responsibilities: Array,
         workers: Workers,
-    ) -> "Cohort":
+    ) -> Cohort:
         """Measure some fitted rows, given their responsibilities (n, K) for the clusters."""
         margins, reaches, weights = {}, {}, rows.row_weights
         memberships = responsibilities * weights[:, None]
@@ -59,7 +59,7 @@ class Cohort:
         return cls(margins, reaches)
 
     @classmethod
-    def from_arrays(cls, entries: Entries, widths: Mapping[str, int]) -> "Cohort":
+    def from_arrays(cls, entries: Entries, widths: Mapping[str, int]) -> Cohort:
         """Return a checked cohort from a model file."""
         return cls(
             {name: Margins.from_arrays(entries.under(name), p) for name, p in widths.items()},

@@ -19,7 +19,7 @@ class Effects(NamedTuple):
     scale: Scale
     coefficients: Array
 
-    def take(self, columns: slice | Array) -> "Effects":
+    def take(self, columns: slice | Array) -> Effects:
         """Return the effects on some columns."""
         return Effects(self.scale.take(columns), self.coefficients[:, columns])
 
@@ -78,7 +78,7 @@ class Covariates:
     @classmethod
     def from_arrays(
         cls, entries: Entries, levels: Mapping[Any, tuple[str, ...]], widths: Mapping[str, int]
-    ) -> "Covariates":
+    ) -> Covariates:
         """Return checked covariates from a model file, given each one's levels."""
         edges = np.cumsum([len(known) or 1 for known in levels.values()]).tolist()
         means = np.split(entries.finite("means", edges[-1]), edges[:-1])
@@ -89,4 +89,4 @@ class Covariates:
             )
             for name, width in widths.items()
         }
-        return cls(tuple(map(Covariate, levels, levels.values(), means)), effects)
+        return cls(tuple(map(Covariate, levels, levels.values(), means, strict=True)), effects)

@@ -83,7 +83,7 @@ def _read_header(path: str | PathLike[str], arrays: dict[str, Array]) -> dict[st
     try:
         header = json.loads(arrays["header"].tobytes())
         kind, version = header["format"], header["version"]
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except ValueError, TypeError, KeyError, AttributeError, RecursionError:
         raise _not_a_model(path) from None
     if kind != FORMAT or type(version) is not int or version < 1:
         raise _not_a_model(path)

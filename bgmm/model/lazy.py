@@ -32,7 +32,7 @@ def evaluate_lazily(
     if ids is None:
         shapes = [(span.stop - span.start, *empty.shape[1:]) for span in table.spans]
         return da.concatenate(
-            list(map(functools.partial(da.from_delayed, meta=empty), parts, shapes))
+            list(map(functools.partial(da.from_delayed, meta=empty), parts, shapes, strict=True))
         )
     no_ids = ids.meta if isinstance(ids, LazyIds) else ids[:0]
     meta = answer.in_pandas(empty, no_ids, names)

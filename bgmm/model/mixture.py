@@ -64,7 +64,7 @@ class Mixture(Density):
         beta: Any = None,
         p_zero: Any = 0.0,
         p_one: Any = 0.0,
-    ) -> "Mixture":
+    ) -> Mixture:
         """Build a mixture from given parameters. Either block may be left out.
 
         Parameters

@@ -29,9 +29,7 @@ class Preparation(NamedTuple):
     design: Array | None
 
     @classmethod
-    def of(
-        cls, mixture: Density, dataset: Dataset, covariates: Any, rescale: bool
-    ) -> "Preparation":
+    def of(cls, mixture: Density, dataset: Dataset, covariates: Any, rescale: bool) -> Preparation:
         """Read the new rows' covariates and, if they are to be rescaled, their margins."""
         design = None
         if mixture.covariates:
@@ -40,7 +38,7 @@ class Preparation(NamedTuple):
             raise ValueError("the model was fitted without covariates; leave them out")
         return cls(_margins(mixture, dataset, design) if rescale else {}, design)
 
-    def take(self, rows: slice | Array) -> "Preparation":
+    def take(self, rows: slice | Array) -> Preparation:
         """Return the preparation of some of the rows."""
         return self if self.design is None else self._replace(design=self.design[rows])
 

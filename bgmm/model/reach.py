@@ -53,7 +53,7 @@ class Reach(NamedTuple):
     chance: Array
 
     @classmethod
-    def of(cls, values: Array, memberships: Array) -> "Reach":
+    def of(cls, values: Array, memberships: Array) -> Reach:
         """Measure `watched` values (n, m), given the weights (n, K) that rows give to clusters."""
         finite = np.where(np.isinf(values), np.nan, values)
         ends = np.nan_to_num([np.fmin.reduce(finite, axis=0), np.fmax.reduce(finite, axis=0)])
@@ -71,7 +71,7 @@ class Reach(NamedTuple):
         return cls(ends, centres, deviations, axes, *map(np.asarray, (limit, tightest, chance)))
 
     @classmethod
-    def from_arrays(cls, entries: Entries, width: int) -> "Reach":
+    def from_arrays(cls, entries: Entries, width: int) -> Reach:
         """Return a checked reach from a model file."""
         shape = entries.length("centres"), len(range(width)[watched_columns(width)])
         return cls(

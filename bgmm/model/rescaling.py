@@ -23,7 +23,7 @@ class Margins(NamedTuple):
     @classmethod
     def of(
         cls, family: ContinuousFamily, cells: Array, weights: Array, workers: Workers = SERIAL
-    ) -> "Margins":
+    ) -> Margins:
         """Measure cells (n, p) whose rows have weights (n,)."""
         scale = Scale.of(family, cells)
 
@@ -33,7 +33,7 @@ class Margins(NamedTuple):
         return cls(scale, *np.hstack(workers.map(measure, slabs(cells.shape[1], len(cells)))))
 
     @classmethod
-    def from_arrays(cls, entries: Entries, width: int) -> "Margins":
+    def from_arrays(cls, entries: Entries, width: int) -> Margins:
         """Return checked margins from a model file."""
         moments = (entries.finite(name, width) for name in cls._fields[1:])
         return cls(Scale.from_arrays(entries, width), *moments)
@@ -42,11 +42,11 @@ class Margins(NamedTuple):
         """Return the arrays by their names in a model file."""
         return self.scale._asdict() | {"means": self.means, "deviations": self.deviations}
 
-    def take(self, columns: slice) -> "Margins":
+    def take(self, columns: slice) -> Margins:
         """Return the margins of some columns."""
         return Margins(self.scale.take(columns), self.means[columns], self.deviations[columns])
 
-    def with_effects(self, design: Array, coefficients: Array) -> "Margins":
+    def with_effects(self, design: Array, coefficients: Array) -> Margins:
         """Return the margins of rows that still carry the effects (d, p) of a design (n, d)."""
         covariance = np.atleast_2d(np.cov(design.T, ddof=0))
         added = np.einsum("dp,dp->p", covariance @ coefficients, coefficients).clip(0)

@@ -13,7 +13,7 @@ from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.support.arrays import Array
 
-Place = tuple[str, int]  # a block, and a position in it
+type Place = tuple[str, int]  # a block, and a position in it
 
 _SLIGHT = 0.05  # an effect size
 _FEWEST_ORDERED, _MOST_ORDERED = 6, 200  # columns

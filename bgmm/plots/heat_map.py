@@ -86,7 +86,8 @@ def _with_sizes(result: Fitted, labels: list[str]) -> list[str]:
     sample = result.diagnostic_rows
     sizes = np.bincount(sample.codes, minlength=len(labels))
     spec = "{}: {:.0%}" if sample.is_partial else "{}: n = {:,}"
-    return list(map(spec.format, labels, sizes / sizes.sum() if sample.is_partial else sizes))
+    amounts = sizes / sizes.sum() if sample.is_partial else sizes
+    return list(map(spec.format, labels, amounts, strict=True))
 
 
 def _draw_blocks(

@@ -44,7 +44,7 @@ class Feature(NamedTuple):
     position: int
 
     @classmethod
-    def named(cls, model: Mixture, name: Any) -> "Feature":
+    def named(cls, model: Mixture, name: Any) -> Feature:
         """Find a column by its name, or by a pair of its block and name."""
         return cls(model, *find_column(model, name))
 

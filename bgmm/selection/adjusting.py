@@ -34,7 +34,7 @@ _START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
 _PER_LEVEL = 200  # rows that the regression is sure to have of a rare level
 _EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
 
-Kept = dict[str, Array]
+type Kept = dict[str, Array]
 
 
 class _Round(NamedTuple):

@@ -86,11 +86,11 @@ class Problem:
         known = self.table.known
         return 0 if known is None else int(known.max()) + 1
 
-    def on(self, chunk: Chunk) -> "Problem":
+    def on(self, chunk: Chunk) -> Problem:
         """Return the same problem on other rows."""
         return replace(self, table=Table(chunk), n=float(chunk.row_weights.sum()))
 
-    def with_options(self, **changes: Any) -> "Problem":
+    def with_options(self, **changes: Any) -> Problem:
         """Return the same problem under other options."""
         return replace(self, options=replace(self.options, **changes))
 

@@ -53,7 +53,7 @@ class Leaders:
     stats: Array
 
     @classmethod
-    def none(cls, n_sets: int, shape: tuple[int, ...]) -> "Leaders":
+    def none(cls, n_sets: int, shape: tuple[int, ...]) -> Leaders:
         """Return a record without runs, for statistics of a given shape."""
         places, stats = np.zeros((2, n_sets), int), np.zeros((2, n_sets, *shape))
         return cls(np.full(n_sets, np.inf), *places, *stats)

@@ -49,7 +49,7 @@ class Sampled:
     has_empty_rows: bool
 
     @classmethod
-    def of(cls, table: Table, kept: Mapping[str, Array], skip_empty: bool) -> "Sampled":
+    def of(cls, table: Table, kept: Mapping[str, Array], skip_empty: bool) -> Sampled:
         """Sample a table's rows, and keep some of its columns."""
         table = table.restricted(dict(kept), skip_empty)
         positions = _sample_positions(table)
@@ -62,7 +62,7 @@ class Sampled:
         """Whether the sample is only a part of the table."""
         return self.chunk.n_rows < self.table.n_rows
 
-    def without_copies(self, names: list[str]) -> "Sampled":
+    def without_copies(self, names: list[str]) -> Sampled:
         """Set aside the columns of some blocks that repeat an earlier one."""
         if not names:
             return self

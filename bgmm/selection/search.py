@@ -25,7 +25,9 @@ MAX_SEARCHED = 30  # clusters, where the user gives no range
 PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
 _BATCH_CELLS = 2**20  # in the statistics of one batch
 
-Veto = Callable[[Array, Fits], Array]  # from the statistics behind some fits to a `Status` or 0
+type Veto = Callable[
+    [Array, Fits], Array
+]  # from the statistics behind some fits to a `Status` or 0
 
 
 class Search:

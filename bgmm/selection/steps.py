@@ -28,7 +28,7 @@ class Blocks:
 
     problem: Problem
 
-    def gaussian(self) -> "Blocks":
+    def gaussian(self) -> Blocks:
         """Return the Gaussian blocks alone, with soft updates; all blocks, if there is none."""
         problem = self.problem
         families = {

@@ -24,11 +24,11 @@ class Partitions(NamedTuple):
     labels: Array  # (B, n)
 
     @classmethod
-    def named(cls, name: str, sets: Array, labels: Array) -> "Partitions":
+    def named(cls, name: str, sets: Array, labels: Array) -> Partitions:
         """Give partitions one name."""
         return cls(sets, np.full(len(sets), name, object), labels)
 
-    def distinct(self, k: int) -> "Partitions":
+    def distinct(self, k: int) -> Partitions:
         """Keep the first of those that differ only in how their clusters are numbered."""
         first_rows = (self.labels[:, None] == np.arange(k)[:, None]).argmax(axis=2)
         names = np.column_stack([first_rows, np.tile([-1, -2], (len(first_rows), 1))])

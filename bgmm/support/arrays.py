@@ -2,30 +2,33 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Flags = Any  # a boolean array from `any` or `all` along an axis, which NumPy's hints call a scalar
-Record = TypeVar("Record", bound=tuple[Any, ...])
+type Array = NDArray[Any]
+type Flags = (
+    Any  # a boolean array from `any` or `all` along an axis, which NumPy's hints call a scalar
+)
 
 _SLAB_CELLS = 2**18  # so that temporary arrays stay in cache
 _CACHE_LINE = 8  # doubles
 
 
-def map_fields(function: Callable[..., Any], record: Record, *others: Record) -> Record:
+def map_fields[Record: tuple[Any, ...]](
+    function: Callable[..., Any], record: Record, *others: Record
+) -> Record:
     """Apply a function field by field to named tuples of arrays."""
-    return type(record)(*map(function, record, *others))
+    return type(record)(*map(function, record, *others, strict=True))
 
 
-def take(record: Record, index: Any) -> Record:
+def take[Record: tuple[Any, ...]](record: Record, index: Any) -> Record:
     """Index the leading axis of every array in a named tuple."""
     return type(record)(*[field[index] for field in record])
 
 
-def concatenate(records: list[Record]) -> Record:
+def concatenate[Record: tuple[Any, ...]](records: list[Record]) -> Record:
     """Join named tuples of arrays along their leading axis."""
     return map_fields(lambda *fields: np.concatenate(fields), *records)
 

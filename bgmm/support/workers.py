@@ -4,12 +4,9 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 def usable_cores() -> int:
@@ -81,7 +78,9 @@ class Workers:
             slice(length * at // n_parts, length * (at + 1) // n_parts) for at in range(n_parts)
         ]
 
-    def map(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    def map[Item, Answer](
+        self, function: Callable[[Item], Answer], items: Sequence[Item]
+    ) -> list[Answer]:
         """Apply a function to each item, in order. The function must not call `map` itself."""
         if self._pool is None or len(items) < 2:
             return [function(item) for item in items]

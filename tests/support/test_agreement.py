@@ -30,9 +30,9 @@ def test_contingency_table_sorts_groups_and_keeps_noise_apart():
 )
 def test_batches_and_single_pairs_match_a_reference(measure, reference, n_rows):
     first, second = random_partitions(n_rows)
-    expected = list(map(reference, first, second))
+    expected = list(map(reference, first, second, strict=True))
     np.testing.assert_allclose(measure(first, second), expected, atol=1e-12)
-    np.testing.assert_allclose(list(map(measure, first, second)), expected, atol=1e-12)
+    np.testing.assert_allclose(list(map(measure, first, second, strict=True)), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("measure", [adjusted_rand_index, best_match_accuracy])

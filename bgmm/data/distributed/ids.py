@@ -21,12 +21,12 @@ class Fingerprint(NamedTuple):
     moment: int  # of each hash times its position, so that the order counts
 
     @classmethod
-    def of(cls, ids: pd.Index) -> "Fingerprint":
+    def of(cls, ids: pd.Index) -> Fingerprint:
         """Summarise some ids."""
         hashes = pd.util.hash_pandas_object(ids, categorize=False).to_numpy()
         return cls(len(ids), int(hashes.sum()), int(hashes @ np.arange(len(ids), dtype=np.uint64)))
 
-    def then(self, other: "Fingerprint") -> "Fingerprint":
+    def then(self, other: Fingerprint) -> Fingerprint:
         """Return the fingerprint of these ids followed by the others."""
         moment = self.moment + other.moment + self.length * other.total
         return Fingerprint(

@@ -18,7 +18,7 @@ from bgmm.support.arrays import Array
 
 KEPT_SHARE = 0.25  # of the workers' memory; Dask starts to spill to disk at 0.6
 
-Job = Callable[[Rows], Any]
+type Job = Callable[[Rows], Any]
 
 
 class DaskRows(Rows):

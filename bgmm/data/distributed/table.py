@@ -70,7 +70,7 @@ class DaskTable(Table):
         groups = np.split(positions, np.searchsorted(positions, [s.stop for s in self.spans[:-1]]))
         return [self.task(at, _take, shared(rows)) for at, rows in enumerate(groups) if len(rows)]
 
-    def restricted(self, kept: dict[str, Array], skip_empty: bool) -> "DaskTable":
+    def restricted(self, kept: dict[str, Array], skip_empty: bool) -> DaskTable:
         """Return the table with only some columns and, if asked, no weight on rows without data."""
         table, fewer = copy.copy(self), self._fewer(kept)
         table._reader = shared(functools.partial(_read, list(self.widths), fewer, skip_empty))

@@ -69,7 +69,7 @@ class Factor(BlockFamily):
     has_coordinates = True
 
     @classmethod
-    def for_prediction(cls, space: FactorSpace, has_missing: bool = True) -> "Factor":
+    def for_prediction(cls, space: FactorSpace, has_missing: bool = True) -> Factor:
         """Return the family of a model that is only evaluated."""
         return cls(
             space, np.array([space.rank]), has_missing, np.ones(space.rank), np.eye(space.rank)
@@ -228,7 +228,7 @@ class FactorTerm(LatentTerm):
             np.zeros(shape), np.tile(np.diag(self.family.variances), (*shape[:2], 1, 1))
         )
 
-    def with_noise(self, parameters: Students, noise: Students) -> "_WithNoise":
+    def with_noise(self, parameters: Students, noise: Students) -> _WithNoise:
         """Leave room for the noise, whose density needs no correction."""
         return _WithNoise(*parameters)
 

@@ -17,7 +17,7 @@ _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of
 _LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 _PROBED = 500  # columns from which a block's kind of link is chosen
 
-Families = Mapping[str, ContinuousFamily]
+type Families = Mapping[str, ContinuousFamily]
 
 
 class Scaling(NamedTuple):

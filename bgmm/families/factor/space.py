@@ -56,7 +56,7 @@ class FactorSpace:
     @classmethod
     def from_arrays(
         cls, entries: Entries, families: Families, widths: Mapping[str, int]
-    ) -> "FactorSpace":
+    ) -> FactorSpace:
         """Return a checked space from a model file."""
         scalings, width = {}, sum(widths[name] for name in families)
         for name in families:

@@ -17,7 +17,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             text = _decode(file.read(), encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError("this is not a whole gzip file. Download it again.") from error
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         text = None
     # pandas would end a cell at a NUL without a word.
     if text is None or "\0" in text:

@@ -24,7 +24,7 @@ def read_sheet(path: Path, sheet: str | None) -> str:
         if any(cell.data_type == "f" for row in rows for cell in row):
             with closing(load(path, read_only=True, data_only=True)) as workbook:
                 pairs = zip(rows, _rows(workbook[title]), strict=True)
-                rows = [list(map(_stored_result, *pair)) for pair in pairs]
+                rows = [list(map(_stored_result, *pair, strict=True)) for pair in pairs]
     except (BadZipFile, KeyError, ParseError) as error:
         raise ValueError("this is not a whole xlsx workbook. Save or download it again.") from error
     width = max(map(len, rows), default=0)
