@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bgmm.model.mixture import load as load
     from bgmm.result import FitResult as FitResult
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `bgmm --help` and a worker process import only what they need.
 _HOMES = {

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 from bgmm.cli import main
@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Shell lines elsewhere show the form of a command, on files that the reader brings.
 PAGES_WITH_COMMANDS = {"tutorial.md", "command-line.md", "saved-models.md"}
+MAY_BE_ABSENT = {"anndata", "mudata"}  # they need h5py, which has no build for Python 3.15
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -28,16 +29,32 @@ def exit_status(arguments):
         return exit.code
 
 
+@pytest.fixture(autouse=True)
+def figures_closed():
+    """The examples leave figures open, and other tests count the open ones."""
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")
+
+
+def run(code, page, namespace):
+    try:
+        exec(compile(code, str(page), "exec"), namespace)
+    except ModuleNotFoundError as error:
+        if error.name in MAY_BE_ABSENT:
+            pytest.skip(f"the rest of the page needs {error.name}")
+        raise
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "python":
             padding = "\n" * text.count("\n", 0, block.start(2))  # tracebacks give the page's lines
-            exec(compile(padding + code, str(page), "exec"), namespace)
+            run(padding + code, page, namespace)
         elif language == "sh" and page.name in PAGES_WITH_COMMANDS:
             for arguments in commands(code):
                 assert exit_status(arguments) == 0, shlex.join(arguments)

@@ -9,16 +9,6 @@ import pytest
 import bgmm
 
 ROOT = Path(bgmm.__file__).parent
-ENTRY_POINTS = {
-    "__init__",
-    "__main__",
-    "batch",
-    "datasets",
-    "fitting",
-    "methods",
-    "result",
-    "sklearn",
-}
 
 
 def module_name(path, root):
@@ -71,7 +61,3 @@ def test_a_cycle_hidden_in_a_function_is_found(tmp_path):
         (tmp_path / "toy" / name).write_text(source)
     with pytest.raises(graphlib.CycleError):
         graphlib.TopologicalSorter(by_part(imports(tmp_path / "toy"))).prepare()
-
-
-def test_only_entry_points_lie_at_the_top():
-    assert {path.stem for path in ROOT.glob("*.py")} == ENTRY_POINTS

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
-type Flags = (
-    Any  # a boolean array from `any` or `all` along an axis, which NumPy's hints call a scalar
-)
+# A boolean array from `any` or `all` along an axis, which NumPy's hints call a scalar.
+type Flags = Any
 
 _SLAB_CELLS = 2**18  # so that temporary arrays stay in cache
 _CACHE_LINE = 8  # doubles
