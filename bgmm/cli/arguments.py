@@ -23,7 +23,7 @@ _PREDICT_EXAMPLES = """\
   bgmm predict results/model.npz --gaussian other_platform.csv --rescale --allow-absent --out other
 """
 _ON_FILES = """\
-Files are CSV or TSV (also .gz), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.
+Files are CSV or TSV (also .gz or .zst), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.
 A flag below, --cluster or --top-variable holds for all Gaussian and Beta files. For one
 file, put its name first: --gaussian-sheet, --mirna-id-column, --covariates-missing.
 Covariates, the annotation table and categorical blocks take only that form, and also:

@@ -200,3 +200,26 @@ def test_repeated_symbols_do_not_make_a_table_long(read):
 def test_one_unusual_id_is_decoded(read, encoding, name, n_rows):
     rows = "".join(f"g{i},{i}\n" for i in range(n_rows))
     assert read(f"gene,s1\n{rows}{name},1\n".encode(encoding)).index[-1] == name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "line", ["encoding: windows-1252", "# charset=cp1252", "# coding: utf-8", "encoding: utf-16"]
+)
+@pytest.mark.parametrize("padding", ["", " "])  # any even number of bytes could be UTF-16
+def test_a_line_that_names_an_encoding_is_not_trusted(read, encoding, line, padding):
+    assert list(read(f"{line}{padding}\ngene,s1\nZoë,1\n".encode(encoding)).index) == ["Zoë"]
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["soft", "table alone"])
+@pytest.mark.parametrize("value", ["VALUE", "Value"])
+def test_a_geo_sample_has_one_column_of_values(read, marked, value):
+    text = f"ID_REF\tCH1_MEAN\t{value}\tFLAG\tCALL\n1\t812.5\t-0.5\t0\tP\n2\t90\tnull\t-50\tA\n"
+    text = f"^SAMPLE = GSM1\n!sample_table_begin\n{text}!sample_table_end\n" if marked else text
+    table = read(f"#ID_REF = \n#VALUE = log ratio\n{text}")
+    assert table.to_csv().split() == [f"ID_REF,{value}", "1,-0.5", "2,"]
+    assert table.attrs["set_aside"] == ["CH1_MEAN", "FLAG", "CALL"]
+
+
+def test_a_column_named_value_is_not_special_outside_geo(read):
+    assert list(read("id,VALUE,weight\nA,1.5,2\n")) == ["VALUE", "weight"]

@@ -1,5 +1,5 @@
-import gzip
 import re
+from compression import gzip, zstd
 
 import numpy as np
 import pytest
@@ -160,11 +160,23 @@ def test_a_tiny_fixed_point_value_keeps_its_digits(read, other):
     assert table.at["B", "p"] == pytest.approx(1.23e-19, rel=1e-12, abs=0)
 
 
-def test_gzip_is_read_whole_or_not_at_all(read):
-    packed = gzip.compress(CLEAN.encode())
-    assert read(packed, "table.csv.gz").equals(read(CLEAN))
-    with pytest.raises(ValueError, match="not a whole gzip"):
-        read(packed[:-6], "table.csv.gz")
+@pytest.mark.parametrize("padding", ["", "\N{NO-BREAK SPACE}"], ids=["by pandas", "cell by cell"])
+def test_numbers_are_read_to_the_last_bit(read, padding):
+    values = np.random.default_rng(0).lognormal(0, 20, 500).tolist()
+    rows = "".join(f"g{i},{value!r}{padding}\n" for i, value in enumerate(values))
+    assert read(f"id,x\n{rows}")["x"].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "kind"), [(gzip, "a.csv.gz", "gzip"), (zstd, "a.csv.ZST", "Zstandard")]
+)
+def test_a_compressed_file_is_read_whole_or_not_at_all(read, module, name, kind):
+    data = CLEAN.encode()
+    packed = module.compress(data[:20]) + module.compress(data[20:])  # as bgzip and pzstd write
+    assert read(packed, name).equals(read(CLEAN))
+    for damaged in (packed[:-6], data):
+        with pytest.raises(ValueError, match=f"not a whole {kind}"):
+            read(damaged, name)
 
 
 @pytest.mark.parametrize(

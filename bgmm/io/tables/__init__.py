@@ -38,13 +38,13 @@ def read_table(
     """Read a table of numbers, laid out as in the file, with its ids exactly as typed.
 
     Reads delimited text (CSV, TSV, GEO, GCT, cBioPortal, Firehose and R's ``write.table``,
-    gzipped or not), xlsx and Parquet. The options are needed only where a file is ambiguous, and
-    the error then names the one to pass.
+    compressed or not), xlsx and Parquet. The options are needed only where a file is ambiguous,
+    and the error then names the one to pass.
 
     Parameters
     ----------
     path : str or path
-        The file. Its suffix tells ``.gz``, ``.xlsx`` and ``.parquet`` from plain text.
+        The file. Its suffix tells ``.gz``, ``.zst``, ``.xlsx`` and ``.parquet`` from plain text.
     id_column : str or False, optional
         The column of row ids; by default the first that is not a row counter. With False, rows
         are numbered from "0".

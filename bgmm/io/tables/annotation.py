@@ -15,6 +15,8 @@ _COMPANION = re.compile(
     r"detection[\W_]*(?:p(?:val|\b|_)|score|$)|^effective_?length$|^Unnamed: 0", re.IGNORECASE
 )
 _GENOMESTUDIO_SUFFIX = re.compile(r"(?<=.)[\W_]AVG[\W_](?:Beta|Signal)$", re.IGNORECASE)
+_GEO_ACCESSION = re.compile(r"^GSM\d+$")
+_GEO_VALUE = re.compile("^VALUE$", re.IGNORECASE)
 _FEATURE_IDS = re.compile("gene|transcript|feature|probe|ensembl|symbol|target", re.IGNORECASE)
 _COORDINATES = {"start", "end", "strand", "length", "width"}
 
@@ -45,11 +47,18 @@ def sample_name(header: str) -> str:
 
 def _companions(names: list[str]) -> set[int]:
     """Return the columns of quality scores, and all others where the format marks its samples."""
-    is_soft = names[:2] == ["ID_REF", "IDENTIFIER"]
-    is_sample = re.compile(r"GSM\d+").fullmatch if is_soft else _GENOMESTUDIO_SUFFIX.search
+    is_sample = _sample_pattern(names).search
     if any(map(is_sample, names)):
         return {position for position, name in enumerate(names) if not is_sample(name)}
     return {i for i, name in enumerate(names) if name in READ_TOTALS or _COMPANION.search(name)}
+
+
+def _sample_pattern(names: list[str]) -> re.Pattern[str]:
+    """Return what marks the values: in a GEO DataSet, in a GEO sample, or else in GenomeStudio."""
+    upper = {name.upper() for name in names}
+    if upper >= {"ID_REF", "IDENTIFIER"} and any(map(_GEO_ACCESSION.search, names)):
+        return _GEO_ACCESSION
+    return _GEO_VALUE if upper >= {"ID_REF", "VALUE"} else _GENOMESTUDIO_SUFFIX
 
 
 def _holds_fractions(table: RawTable, position: int) -> bool:

@@ -23,7 +23,7 @@ from bgmm.io.tables.records import (
 def read_delimited(
     text: str, options: ReadOptions, *, from_sheet: bool = False, mixed: bool = False
 ) -> RawTable:
-    """Parse a table. A sheet's is split by tabs, and its numbers are read to the last bit."""
+    """Parse a table. A sheet's is split by tabs."""
     text = dialects.with_standard_quotes(dialects.without_geo_metadata(text))
     find = find_text_separator if mixed else find_separator
     separator = "\t" if from_sheet else find(lines_of(text))
@@ -36,7 +36,7 @@ def read_delimited(
     typed |= {i for i, cell in enumerate(first_row) if mixed or is_word(cell)}
     # Each spelling of missing costs time, so the first try knows only the likely ones.
     missing = MISSING & {"", "NA"}.union(*(row.typed for row in sample)) | {*options.missing}
-    parser = Parser(names, separator, decimal, typed, missing, exact=from_sheet)
+    parser = Parser(names, separator, decimal, typed, missing)
     cells = parser.parse(text, sample[0].line)
     dialects.check_gct_size(split_records(lines_of(text), separator), len(cells))
     return RawTable(names, cells, pop_text(cells), decimal, options)

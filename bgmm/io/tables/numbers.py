@@ -1,12 +1,9 @@
 """How numbers and missing values are spelled in a cell."""
 
-import io
 import re
 from collections.abc import Iterable
-from functools import cache
 
 import numpy as np
-import pandas as pd
 
 _MISSING = ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "n.a.", "NaN", "-NaN", "null", "None")
 _PLACEHOLDERS = ("missing", "\\N", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
@@ -34,8 +31,6 @@ _TO_PLAIN = {
 }
 _EITHER_WAY = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 _DECORATED = re.compile(rf"[<>=~$€£(' ]*{_SIGN}\d[\d.,]*(?: ?[%)*€]+| [^\W\d][\w/]{{0,5}})?")
-# An older pandas keeps 17 digits, counting the zeros that lead 0.000000000123.
-_LEADING_ZEROS = "0" * 7
 
 
 def is_number(cell: str) -> bool:
@@ -67,21 +62,6 @@ def decimal_mark_of(cell: str) -> str | None:
 def parse_numbers(cells: Iterable[str], decimal: str) -> np.ndarray:
     """Return the cells as floats, with NaN for each that is not a number under this mark."""
     matches, to_plain = _NUMBER[decimal].fullmatch, _TO_PLAIN[decimal]
-    plain = [cell.translate(to_plain) if matches(cell) else "" for cell in cells]
-    # pandas' parser, so that a value has the same last bit as in a file that needed no tidying.
-    exact_or_text = [float(cell) if _LEADING_ZEROS in cell else cell for cell in plain]
-    return pd.to_numeric(np.array(exact_or_text, dtype=object), errors="coerce").astype(float)
-
-
-def has_tiny_value(text: bytes, decimal: str) -> bool:
-    """Whether a text needs pandas' slow parser to keep the digits of a value."""
-    # Seven zeros fill at least one word of four bytes, which is far faster to rule out.
-    words = np.frombuffer(text, np.uint32, len(text) // 4)
-    tiny = rf"[{decimal}]{_LEADING_ZEROS}(?<![1-9].{{8}})0*[1-9]".encode()
-    return int.from_bytes(b"0000") in words and bool(re.search(tiny, text))
-
-
-@cache
-def parser_is_inexact() -> bool:
-    """Whether this is an older pandas. Newer ones lose no digits, and deprecate the slow parser."""
-    return bool(pd.read_csv(io.StringIO("0.00000000000000000001"), header=None).iat[0, 0] == 0)
+    return np.array(
+        [float(cell.translate(to_plain)) if matches(cell) else np.nan for cell in cells]
+    )

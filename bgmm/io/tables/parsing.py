@@ -11,7 +11,7 @@ import pandas as pd
 
 from bgmm.io.tables.dialects import quote
 from bgmm.io.tables.header import is_remark
-from bgmm.io.tables.numbers import MISSING, has_tiny_value, parser_is_inexact
+from bgmm.io.tables.numbers import MISSING
 from bgmm.io.tables.raw import text_positions, unnamed_column
 from bgmm.io.tables.records import COMMENT_MARKS, Record, lines_of, split_records
 
@@ -20,14 +20,13 @@ _BLOCK_BYTES = 1 << 18  # stays in the processor's cache
 
 @dataclass(frozen=True)
 class Parser:
-    """How to parse rows: columns in `typed` stay text, and `exact` rounds to the last bit."""
+    """How to parse rows: columns in `typed` stay text."""
 
     names: list[str]
     separator: str
     decimal: str
     typed: set[int]
     missing: frozenset[str]
-    exact: bool
 
     def parse(self, text: str, first: int) -> pd.DataFrame:
         """Return the rows from line `first` on, indexed by line."""
@@ -59,8 +58,7 @@ class Parser:
 
     def _read(self, body: io.BytesIO) -> pd.DataFrame:
         """Return columns that are each either all numbers or the text as typed."""
-        start, data = body.tell(), body.getvalue()
-        is_slow = parser_is_inexact() and (self.exact or has_tiny_value(data, self.decimal))
+        start = body.tell()
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
                 body,
@@ -72,7 +70,6 @@ class Parser:
                 na_values=self.missing,
                 # The added space, stripped later, keeps pandas from taking the id NA for missing.
                 converters=dict.fromkeys(self.typed, lambda cell: cell + " "),
-                **({"float_precision": "round_trip"} if is_slow else {}),
             )
         if not (more := text_positions(cells) - self.typed):
             return cells
