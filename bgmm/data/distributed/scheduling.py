@@ -58,11 +58,9 @@ def capacity() -> Capacity:
     """Ask the current scheduler. Workers that are yet to come, or have no limit, count as 1 GB."""
     if (client := _client()) is None:
         return Capacity(memory_limit(), usable_cores())
-    cluster = client.scheduler_info()
-    listed = list(cluster["workers"].values()) or [{"memory_limit": 0, "nthreads": 1}]
-    scale = max(1, cluster.get("n_workers", 0) / len(listed))  # a large cluster lists only a few
-    memory = sum(worker["memory_limit"] or 1e9 for worker in listed)
-    return Capacity(scale * memory, round(scale * sum(worker["nthreads"] for worker in listed)))
+    workers = client.scheduler_info()["workers"].values() or [{"memory_limit": 0, "nthreads": 1}]
+    memory = sum(worker["memory_limit"] or 1e9 for worker in workers)
+    return Capacity(memory, sum(worker["nthreads"] for worker in workers))
 
 
 def _client() -> Any:
