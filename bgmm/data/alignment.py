@@ -97,6 +97,17 @@ def per_row(
     name: str, values: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None = None
 ) -> Array:
     """Return an option with a value for each row; a Series or dict is matched by id."""
+    found = _one_per_row(name, values, ids, n_rows, notes)
+    if found.dtype == object and any(map(pd.api.types.is_list_like, found)):
+        raise TypeError(
+            f"{name} must hold one number or string for each row; join lists and tuples into text"
+        )
+    return found
+
+
+def _one_per_row(
+    name: str, values: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None
+) -> Array:
     keyed = isinstance(values, dict)
     values = pd.Series(values, dtype=object) if keyed else computed(values)
     if isinstance(values, pd.Series) and ids is None and not keyed:

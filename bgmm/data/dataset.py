@@ -111,9 +111,7 @@ def encode_labels(
     values = pd.Series(per_row(name, labels, ids, n_rows, notes))
     codes, found = pd.factorize(values.mask(values.isin([-1])))
     if not all(map(pd.api.types.is_scalar, found)):
-        raise TypeError(
-            f"{name} must hold one number or string for each row; join tuples into text"
-        )
+        raise TypeError(f"{name} must hold one number or string for each row")
     names = [int(n) if isinstance(n, float) and n.is_integer() else n for n in found.tolist()]
     names = [n.item() if isinstance(n, np.generic) else n for n in names]
     order = sorted(range(len(names)), key=lambda at: (isinstance(names[at], str), names[at]))

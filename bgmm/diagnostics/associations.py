@@ -1,9 +1,11 @@
 """How strongly the columns of an annotation table go with the clusters."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import special
 
 from bgmm.data.alignment import per_row
@@ -38,7 +40,21 @@ def aligned_annotations(result: Fitted, table: Any) -> pd.DataFrame:
     places, dataset = pd.Series(np.arange(len(table)), table.index), result.dataset
     found = per_row("the annotation table", places, dataset.ids, dataset.table.n_rows)
     rows = np.nan_to_num(found.astype(float), nan=-1).astype(int)
-    return table.reset_index(drop=True).reindex(rows).reset_index(drop=True).infer_objects()
+    table = table.reset_index(drop=True).reindex(rows).reset_index(drop=True).infer_objects()
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype.kind in "OV" and any(map(is_list_like, column)):
+            table.isetitem(position, [_as_level(cell) for cell in column])
+    return table
+
+
+def _as_level(cell: Any) -> Any:
+    """Spell a collection, such as a sample's mutations, as text, which can be counted and drawn."""
+    if not is_list_like(cell):
+        return cell
+    if isinstance(cell, Mapping):
+        cell = {f"{key}: {value}" for key, value in cell.items()}
+    items = [str(_as_level(item)) for item in cell]
+    return f"[{', '.join(sorted(items) if isinstance(cell, Set) else items)}]"
 
 
 def is_measurement(column: pd.Series) -> bool:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import bgmm
 from tests.diagnostics.cases import fitted, tables
 
 
@@ -57,3 +58,31 @@ def test_only_real_relations_are_strong(annotations):
 def test_bad_tables_are_explained(table, error, message):
     with pytest.raises(error, match=message):
         fitted("searched").associations(table)
+
+
+GENES = {0: ["TP53", "PIK3CA"], 1: ["TP53"], 2: []}
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, np.array, dict.fromkeys, "arrow", "category"])
+def test_a_collection_in_a_cell_is_one_level(kind):
+    result, truth = fitted("searched"), tables()[2]
+    column = truth.map(lambda k: (kind if callable(kind) else tuple)(GENES[k]))
+    column.iloc[:5] = None
+    if kind == "arrow":
+        pa = pytest.importorskip("pyarrow")
+        column = pd.Series(column.tolist(), column.index, pd.ArrowDtype(pa.list_(pa.string())))
+    column = column.astype("category") if kind == "category" else column
+    found, expected = result.associations(column), result.associations(truth[5:].astype(str))
+    for name in ("n_rows", "strength", "p_value"):
+        assert found[name].item() == pytest.approx(expected[name].item(), abs=0)
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_labels_and_covariates_that_hold_collections_are_explained(kind):
+    gaussian, _, truth = tables()
+    column = truth.map(lambda k: kind(GENES[k]))
+    with pytest.raises(TypeError, match="classes must hold one number or string"):
+        fitted("searched").agreement(column)
+    for option in ("known_labels", "covariates", "sample_weight"):
+        with pytest.raises(TypeError, match=f"{option} must hold one number or string"):
+            bgmm.fit(gaussian, **{option: column})

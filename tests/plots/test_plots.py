@@ -216,3 +216,13 @@ def test_bad_requests_are_explained(kind, arguments, message):
 def test_a_table_is_not_a_model():
     with pytest.raises(TypeError, match="not a DataFrame"):
         plots.histogram(tables()[0], "gene_1")
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, np.array])
+def test_a_track_of_collections_has_a_level_for_each(kind):
+    result = fitted("named")
+    cells = [kind(["a", "b"]), kind(["a"]), kind([]), None] * 10
+    genes = pd.Series(cells, result.labels.index, name="genes")
+    ax = plots.heatmap(result, annotations=genes, ax=blank())
+    legend = next(box for box in ax.findobj(Legend) if box.get_title().get_text() == "genes")
+    assert {text.get_text() for text in legend.get_texts()} == {"[a, b]", "[a]", "[]", "missing"}
