@@ -2,18 +2,20 @@
 
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 
 from bgmm.fitting import fit
 from bgmm.support.arrays import Array
+from bgmm.support.workers import DEFAULT_JOBS
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "bgmm.sklearn needs scikit-learn 1.6 or later. Install it with: pip install 'bgmm[sklearn]'"
+        "bgmm.sklearn needs scikit-learn. Install it with: pip install 'bgmm[sklearn]'"
     ) from error
 
 
@@ -29,8 +31,11 @@ class BetaGaussianMixture(DensityMixin, BaseEstimator):
         `sklearn.compose.make_column_selector`, is given X and returns one of the other forms.
     method, criterion, covariance, beta_precision, select_columns, noise, equal_weights, init, \
 n_init, prior_strength, min_cluster_size, hard, tol, responsibility_tol, max_iter, accelerate, \
-top_variable, random_state, n_jobs, progress
+top_variable, random_state, progress
         As in `bgmm.fit`.
+    n_jobs : int, optional
+        Threads for fitting and prediction; -1 is all cores. As elsewhere in scikit-learn, None
+        means 1 unless `joblib.parallel_config` sets another number.
 
     Attributes
     ----------
@@ -112,7 +117,7 @@ top_variable, random_state, n_jobs, progress
         self.is_beta_ = _mask(chosen(X) if callable(chosen) else chosen, self._columns())
         per_row = {"sample_weight": sample_weight, "known_labels": known_labels}
         options = {name: _by_position(value) for name, value in (options | per_row).items()}
-        result = fit(*self._split(values), **options)
+        result = fit(*self._split(values), **options | {"n_jobs": self._n_jobs()})
         self.model_, self.criteria_ = result.model, result.criteria
         self.n_components_, self.weights_ = result.n_components, result.model.weights
         self.converged_, self.n_iter_ = result.converged, result.n_iter
@@ -150,7 +155,11 @@ top_variable, random_state, n_jobs, progress
     def _ask(self, question: str, X: Any) -> Array:
         check_is_fitted(self)
         values = validate_data(self, X, ensure_all_finite="allow-nan", reset=False)
-        return getattr(self.model_, question)(*self._split(values)).to_numpy(copy=True)
+        with DEFAULT_JOBS.set(self._n_jobs()):
+            return getattr(self.model_, question)(*self._split(values)).to_numpy(copy=True)
+
+    def _n_jobs(self) -> int:
+        return joblib.effective_n_jobs(None) if self.n_jobs is None else self.n_jobs
 
     def _columns(self) -> pd.Index:
         return pd.Index(getattr(self, "feature_names_in_", range(self.n_features_in_)))

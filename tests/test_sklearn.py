@@ -1,5 +1,6 @@
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bgmm
 from bgmm.sklearn import BetaGaussianMixture
+from bgmm.support.workers import Workers
 
 EXPRESSION, METHYLATION, SUBTYPES = bgmm.datasets.make_synthetic(
     120, n_genes=6, n_cpgs=6, informative=1
@@ -120,3 +122,20 @@ def test_grid_search_finds_the_number_of_subtypes():
     estimator = BetaGaussianMixture(beta_columns=CPGS, covariance="diag")
     search = GridSearchCV(estimator, {"n_components": [1, 2, 3, 8]}, cv=3, error_score="raise")
     assert search.fit(TABLE).best_params_ == {"n_components": 3}
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "config", "expected"),
+    [(None, {}, 1), (None, {"n_jobs": 3}, 3), (2, {"n_jobs": 3}, 2), (-1, {}, 7)],
+)
+def test_threads_follow_scikit_learns_convention(monkeypatch, n_jobs, config, expected):
+    counts, enter = [], Workers.__enter__
+    monkeypatch.setattr("bgmm.support.workers.usable_cores", lambda: 7)
+    monkeypatch.setattr(Workers, "__enter__", lambda self: counts.append(self.count) or enter(self))
+    estimator = BetaGaussianMixture(3, covariance="diag", n_init=1, n_jobs=n_jobs)
+    for step in (estimator.fit, estimator.predict, estimator.predict_proba, estimator.score):
+        counts.clear()
+        with joblib.parallel_config(**config):
+            step(EXPRESSION)
+        assert max(counts) == expected
+    assert (estimator.n_jobs, Workers().count) == (n_jobs, 7)

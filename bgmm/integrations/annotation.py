@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.alignment import respelled
-from bgmm.data.blocks import label
+from bgmm.data.blocks import computed, label
 from bgmm.result import FitResult
 from bgmm.support.arrays import Array
 
@@ -30,16 +30,18 @@ def annotate(data: Any, result: FitResult, *, key: str = "bgmm") -> None:
         Changed in place. A MuData is annotated at its top level; pass ``mdata["rna"]`` to
         annotate a modality.
     result : FitResult
+        One from Dask input is computed into memory.
     key : str, default "bgmm"
         Entries under an earlier use of the same key are replaced.
     """
     _check_arguments(data, result, key)
-    rows = _rows_of(data, result)
-    found, fitted = rows >= 0, result.responsibilities.to_numpy()
+    labels = computed(result.labels)
+    rows = _rows_of(data, labels.index, has_ids=result.dataset.ids is not None)
+    found, fitted = rows >= 0, computed(result.responsibilities).to_numpy()
     responsibilities = np.where(found[:, None], fitted[rows], np.nan)
     # Only text can name a category in every h5ad reader, and "ER+/HER2-" cannot name a column.
     clusters = pd.Index([str(name) for name in result.responsibilities.columns], dtype=object)
-    codes = result.responsibilities.columns.get_indexer(result.labels)
+    codes = result.responsibilities.columns.get_indexer(labels)
     data.obs[key] = pd.Categorical.from_codes(np.where(found, codes[rows], -1), clusters)
     data.obs[f"{key}_probability"] = responsibilities.max(axis=1)
     data.obsm[f"{key}_responsibilities"] = responsibilities
@@ -61,18 +63,23 @@ def _check_arguments(data: Any, result: Any, key: Any) -> None:
         raise ValueError(f"key must be a name without '/', which h5ad cannot store, not {key!r}")
 
 
-def _rows_of(data: Any, result: FitResult) -> Array:
+def _rows_of(data: Any, index: pd.Index, has_ids: bool) -> Array:
     """Return each observation's row in the result, or -1."""
-    if result.dataset.ids is None:
-        if len(result.labels) != data.n_obs:
+    if not has_ids:
+        if len(index) != data.n_obs:
             raise ValueError(
-                f"the result has {len(result.labels)} rows without ids and the object has "
+                f"the result has {len(index)} rows without ids and the object has "
                 f"{data.n_obs}. Fit the object itself or a DataFrame, so that rows match by id"
             )
         return np.arange(data.n_obs)
     if not data.obs_names.is_unique:
         raise ValueError("obs_names has duplicates; call obs_names_make_unique() and fit again")
-    ids = result.labels.index.map(str)  # AnnData turns every id into text
+    ids = index.map(str)  # AnnData turns every id into text
+    if not ids.is_unique:  # as those of a Dask DataFrame may be
+        raise ValueError(
+            f"the result has the id {ids[ids.duplicated()][0]!r} more than once, so its rows "
+            "cannot be matched to obs_names. Give each row its own id and fit again"
+        )
     rows = ids.get_indexer(respelled("obs_names", data.obs_names, ids))
     if (rows < 0).all():
         transposed = ids.isin(data.var_names).any()

@@ -4,9 +4,13 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
+
+# What `n_jobs=None` means, for callers that follow another convention than "all cores".
+DEFAULT_JOBS = ContextVar("DEFAULT_JOBS", default=-1)
 
 
 def usable_cores() -> int:
@@ -53,7 +57,7 @@ class Workers:
     """
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        n_jobs = -1 if n_jobs is None else n_jobs
+        n_jobs = DEFAULT_JOBS.get() if n_jobs is None else n_jobs
         if not hasattr(n_jobs, "__index__") or n_jobs == 0:
             raise ValueError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}")
         self.count: int = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)

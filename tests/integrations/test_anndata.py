@@ -1,5 +1,5 @@
-import anndata
-import mudata
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +8,7 @@ from scipy import sparse
 
 import bgmm
 
+anndata, mudata = pytest.importorskip("anndata"), pytest.importorskip("mudata")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:mudata")
 
 EXPRESSION, METHYLATION, SUBTYPES = bgmm.datasets.make_synthetic(
@@ -56,8 +57,9 @@ def test_annotate_matches_by_id_and_survives_h5ad(result, tmp_path):
 
 
 def test_named_numbered_and_noise_clusters_survive_h5ad(tmp_path):
-    data = as_anndata(EXPRESSION)
-    data.X[0] = 500
+    table = EXPRESSION.copy()
+    table.iloc[0] = 500
+    data = as_anndata(table)
     known = dict.fromkeys(SUBTYPES.index[SUBTYPES == 1][1:9], "ER+/HER2-")
     result = bgmm.fit(data, METHYLATION, known_labels=known, noise=True, **QUICK)
     bgmm.annotate(data, result, key="subtype")
@@ -123,3 +125,21 @@ def test_annotate_matches_other_spellings(result):
     with pytest.warns(UserWarning, match="90 ids of obs_names"):
         bgmm.annotate(data, result)
     assert_array_equal(data.obs["bgmm"].astype(int), result.labels[::-1])
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+def test_a_result_from_dask_input_annotates_as_one_from_memory(kind):
+    table = EXPRESSION.to_numpy() if kind == "array" else EXPRESSION[:9:-1]
+    lazy = da.from_array(table, 40) if kind == "array" else dd.from_pandas(table, 3, sort=False)
+    found, expected = as_anndata(EXPRESSION), as_anndata(EXPRESSION)
+    bgmm.annotate(found, bgmm.fit(lazy, **QUICK))
+    bgmm.annotate(expected, bgmm.fit(table, **QUICK))
+    pd.testing.assert_frame_equal(found.obs, expected.obs)
+    assert_allclose(*(data.obsm["bgmm_responsibilities"] for data in (found, expected)), atol=1e-9)
+
+
+def test_the_repeated_ids_of_a_dask_frame_are_refused():
+    table = EXPRESSION.set_axis([*range(45)] * 2)
+    result = bgmm.fit(dd.from_pandas(table, 2, sort=False), **QUICK)
+    with pytest.raises(ValueError, match="the id '0' more than once"):
+        bgmm.annotate(anndata.AnnData(EXPRESSION.to_numpy()), result)
