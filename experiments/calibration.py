@@ -22,7 +22,7 @@ SCENARIOS = ("GB+GG", "BB+BGm", "no_clusters")  # far apart, overlapping, and a 
 ALPHA = 0.05
 FORCED = 3  # clusters into which a single one is cut
 
-Measure = tuple[str, float]
+type Measure = tuple[str, float]
 
 
 def calibrate(scenario: Scenario, options: argparse.Namespace) -> pd.DataFrame:
@@ -58,7 +58,7 @@ def measure_replicate(
     return measures
 
 
-def true_clusters(result: "bgmm.FitResult", data: Replicate) -> np.ndarray:
+def true_clusters(result: bgmm.FitResult, data: Replicate) -> np.ndarray:
     """The true cluster (K,) that each fitted one stands for."""
     clusters = np.arange(result.n_components)
     overlap = result.responsibilities[clusters].to_numpy().T @ (data.labels[:, None] == clusters)

@@ -10,8 +10,8 @@ import pandas as pd
 from bgmm.io.output import write_csv
 from bgmm.selection.criteria import CRITERIA
 from experiments.command_line import selected_scenarios, short_errors, study_parser
-from experiments.harness.procedures import PAPER_METHODS, Bgmm, Procedure
-from experiments.harness.rivals import OWN, Auto, Rival
+from experiments.harness.procedures import OWN, PAPER_METHODS, Auto, Bgmm, Procedure
+from experiments.harness.rivals import Rival
 from experiments.harness.runner import run_study
 from experiments.harness.statistics import accuracy_table, with_interval
 from experiments.harness.store import ACCURACY_TABLE

@@ -15,7 +15,7 @@ from experiments.accuracy.checks import twin
 from experiments.command_line import MAX_REPS, short_errors, whole
 from experiments.corpus import data_folder, read_corpus
 
-Rows = Iterator[dict[str, Any]]
+type Rows = Iterator[dict[str, Any]]
 
 QUIET: dict[str, Any] = {"n_jobs": 1, "progress": False}
 SURE, ALPHA, FORCED = 0.99, 0.05, 5
@@ -117,7 +117,7 @@ def is_right(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return (linear_sum_assignment(overlap, maximize=True)[1][labels] == truth) & (labels >= 0)
 
 
-def _verdicts(result: "bgmm.FitResult") -> dict[str, float]:
+def _verdicts(result: bgmm.FitResult) -> dict[str, float]:
     clusters = result.stability(50, **QUIET).clusters
     means = clusters[["jaccard", "single_cloud"]].mean().to_dict()
     return means | {"stable": (clusters.verdict == "stable").mean()}

@@ -12,7 +12,7 @@ import bgmm
 from experiments.benchmark.plain_em import plain_em
 from experiments.benchmark.timing import matmul_rate, seconds_per_pass
 
-Fit = Callable[[int], float]  # from a number of passes to the log-likelihood after them
+type Fit = Callable[[int], float]  # from a number of passes to the log-likelihood after them
 
 
 class Shape(NamedTuple):

@@ -1,17 +1,19 @@
 """Procedures: ways of choosing K, and a partition, for each of a batch of data sets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+import bgmm
 from bgmm.batch import fit_batch
 from bgmm.selection.criteria import CRITERIA
-from experiments.scenarios import Replicates, Scenario
+from experiments.scenarios import Replicate, Replicates, Scenario
 
 PAPER_METHODS = ("BGMMn", "BGMMs", "BGMMa", "BGMMh")
 NO_CHOICE = 0
+OWN = "own"  # in place of a criterion's name
 
 
 class Choices(NamedTuple):
@@ -50,6 +52,10 @@ class Procedure(Protocol):
     def batched(self) -> bool:
         """Whether it gains by getting many replicates at once. If not, it gets them one by one."""
 
+    @property
+    def uses_bgmm(self) -> bool:
+        """Whether a change to the bgmm package can change its results."""
+
     def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
         """Choose among the scenario's candidates for each replicate; ValueError is a failure."""
 
@@ -65,6 +71,7 @@ class Bgmm:
     criteria = CRITERIA
     cost = 1
     batched = True
+    uses_bgmm = True
 
     def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
         """Fit every candidate once; each criterion then chooses among the same fits."""
@@ -85,3 +92,59 @@ class Bgmm:
             fits.collapsed.sum(axis=1),
             None if fits.labels is None else fits.labels[np.arange(len(best))[:, None], best],
         )
+
+
+@dataclass(frozen=True)
+class Auto:
+    """`bgmm.fit`, once for each of `criteria`. `OWN` is the fit that is given none."""
+
+    criteria: tuple[str, ...] = (OWN,)
+    method: str = "auto"
+
+    batched = False
+    uses_bgmm = True
+
+    @property
+    def cost(self) -> int:
+        """Its rough time per replicate relative to BGMMn."""
+        return 50 * len(self.criteria)
+
+    def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
+        """Report each result's K and labels."""
+        fits = [
+            [_fit(one, scenario, name) for name in self.criteria] for one in each_replicate(data)
+        ]
+        return Choices(
+            np.array([[fit.n_components for fit in row] for row in fits]),
+            np.zeros(len(fits), int),
+            np.array([[fit.labels for fit in row] for row in fits]) if with_labels else None,
+        )
+
+
+def _fit(data: Replicate, scenario: Scenario, criterion: str) -> bgmm.FitResult:
+    return bgmm.fit(
+        **_named_blocks(data, scenario),
+        n_components=scenario.candidates,
+        criterion=None if criterion == OWN else criterion,
+        random_state=data.fit_seed,
+        n_jobs=1,
+        progress=False,
+    )
+
+
+def _named_blocks(data: Replicate, scenario: Scenario) -> dict[str, Any]:
+    """The blocks as arguments of `bgmm.fit`, each further one under its own name."""
+    blocks: dict[str, Any] = {"gaussian": data.gaussian, "beta": data.beta}
+    custom = {}
+    for block in scenario.further:
+        family = getattr(bgmm, block.family.capitalize())()
+        custom[block.name] = family, getattr(data, block.family)[:, block.start : block.stop]
+        blocks[block.family] = blocks[block.family][:, : block.start]
+    return blocks | {"custom": custom or None}
+
+
+def each_replicate(data: Replicates) -> Iterator[Replicate]:
+    """The data sets of a batch, one at a time."""
+    for index, seed in enumerate(data.fit_seeds.tolist()):
+        gaussian, beta = (None if b is None else b[index] for b in (data.gaussian, data.beta))
+        yield Replicate(gaussian, beta, data.labels[index], seed)

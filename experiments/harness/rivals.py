@@ -1,20 +1,18 @@
-"""Procedures that choose K by their own rules, a data set at a time: rivals, and our default."""
+"""Procedures that choose K by their own rules, a data set at a time."""
 
 import importlib
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-import bgmm
-from experiments.harness.procedures import Choices
+from experiments.harness.procedures import OWN, Choices, each_replicate
 from experiments.harness.provenance import digest
 from experiments.scenarios import Replicate, Replicates, Scenario
 
-OWN = "own"  # in place of a criterion's name
 NOISE = -1
 
 
@@ -33,6 +31,8 @@ class Rival:
     options : dict
         Further keyword arguments.
     criterion : str
+    uses_bgmm : bool
+        A user's function may call bgmm, so that is assumed.
     """
 
     method: str
@@ -40,6 +40,7 @@ class Rival:
     version: str
     options: dict[str, Any] = field(default_factory=dict)
     criterion: str = OWN
+    uses_bgmm: bool = True
 
     cost = 100
     batched = False
@@ -50,7 +51,7 @@ class Rival:
         found = _imported(function)
         try:
             source = inspect.getsource(inspect.getmodule(found) or found)
-        except (OSError, TypeError):  # compiled code has none
+        except OSError, TypeError:  # compiled code has none
             source = ""
         return cls(function, function, digest(source))
 
@@ -61,7 +62,7 @@ class Rival:
 
     def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
         """Its K is the number of distinct labels other than -1."""
-        labels = np.array([[self._labels(one, scenario)] for one in _each(data)])
+        labels = np.array([[self._labels(one, scenario)] for one in each_replicate(data)])
         return Choices(
             labels.max(axis=2) + 1, np.zeros(len(labels), int), labels if with_labels else None
         )
@@ -73,58 +74,6 @@ class Rival:
             return _numbered(function(*arguments, **self.options), scenario.n)
         except (Exception, SystemExit) as error:
             raise ValueError(f"{type(error).__name__}: {error}") from error
-
-
-@dataclass(frozen=True)
-class Auto:
-    """`bgmm.fit`, once for each of `criteria`. `OWN` is the fit that is given none."""
-
-    criteria: tuple[str, ...] = (OWN,)
-    method: str = "auto"
-
-    batched = False
-
-    @property
-    def cost(self) -> int:
-        """Its rough time per replicate relative to BGMMn."""
-        return 50 * len(self.criteria)
-
-    def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
-        """Report each result's K and labels."""
-        fits = [[_fit(one, scenario, name) for name in self.criteria] for one in _each(data)]
-        return Choices(
-            np.array([[fit.n_components for fit in row] for row in fits]),
-            np.zeros(len(fits), int),
-            np.array([[fit.labels for fit in row] for row in fits]) if with_labels else None,
-        )
-
-
-def _fit(data: Replicate, scenario: Scenario, criterion: str) -> bgmm.FitResult:
-    return bgmm.fit(
-        **_named_blocks(data, scenario),
-        n_components=scenario.candidates,
-        criterion=None if criterion == OWN else criterion,
-        random_state=data.fit_seed,
-        n_jobs=1,
-        progress=False,
-    )
-
-
-def _named_blocks(data: Replicate, scenario: Scenario) -> dict[str, Any]:
-    """The blocks as arguments of `bgmm.fit`, each further one under its own name."""
-    blocks: dict[str, Any] = {"gaussian": data.gaussian, "beta": data.beta}
-    custom = {}
-    for block in scenario.further:
-        family = getattr(bgmm, block.family.capitalize())()
-        custom[block.name] = family, getattr(data, block.family)[:, block.start : block.stop]
-        blocks[block.family] = blocks[block.family][:, : block.start]
-    return blocks | {"custom": custom or None}
-
-
-def _each(data: Replicates) -> Iterator[Replicate]:
-    for index, seed in enumerate(data.fit_seeds.tolist()):
-        gaussian, beta = (None if b is None else b[index] for b in (data.gaussian, data.beta))
-        yield Replicate(gaussian, beta, data.labels[index], seed)
 
 
 def _imported(name: str) -> Callable[..., Any]:

@@ -1,12 +1,14 @@
 """Run whatever a study still lacks."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 from tqdm import tqdm
 
 from experiments.harness.store import Store
-from experiments.harness.study import Study
+from experiments.harness.study import Arm, Study
 from experiments.harness.tasks import split_into_tasks
 from experiments.harness.workers import run_tasks
 
@@ -36,3 +38,36 @@ def run_study(study: Study, folder: Path, jobs: int = 1, scheduler: str | None =
             store.add(task.arm, outcomes)
             progress.update(len(task.indices))
     return store
+
+
+class Stores(dict[Arm, Store]):
+    """The store that holds each arm."""
+
+    def read(self, arm: Arm) -> pd.DataFrame:
+        """As `Store.read`."""
+        return self[arm].read(arm)
+
+
+def run_apart(
+    arms: Sequence[Arm],
+    seed: int,
+    folder: Path | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Stores:
+    """Run our arms and the peers' as two studies, so that a change to bgmm redoes only ours.
+
+    Ours go in `folder`, and the peers' in a folder inside it. By default both are under results/.
+    """
+    ours = Study([arm for arm in arms if arm.procedure.uses_bgmm], seed)
+    peers = Study([arm for arm in arms if not arm.procedure.uses_bgmm], seed)
+    peers_folder = peers.default_folder("peers")
+    folders = {
+        ours: folder or ours.default_folder("paper"),
+        peers: folder / peers_folder.name if folder else peers_folder,
+    }
+    stores = Stores()
+    for study, place in folders.items():
+        if study.arms:
+            stores |= dict.fromkeys(study.arms, run_study(study, place, jobs, scheduler))
+    return stores

@@ -123,7 +123,7 @@ def _read_task(path: Path) -> pd.DataFrame | None:
     try:
         with path.open("rb") as file:
             return pd.DataFrame(dict(np.load(file)))
-    except (BadZipFile, EOFError, ValueError, zlib.error):
+    except BadZipFile, EOFError, ValueError, zlib.error:
         logger.warning("%s is damaged and is ignored; a run redoes its replicates", path)
         return None
 

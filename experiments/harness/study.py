@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.harness.procedures import Procedure
-from experiments.harness.provenance import describe, digest, software
+from experiments.harness.provenance import describe, digest, peer_software, software
 from experiments.scenarios import Scenario
 
 
@@ -46,15 +46,20 @@ class Study:
     arms: Sequence[Arm]
     seed: int
 
+    @cached_property
+    def software(self) -> dict[str, str]:
+        """The code that its outcomes depend on."""
+        return software() if any(arm.procedure.uses_bgmm for arm in self.arms) else peer_software()
+
     def key(self, arm: Arm) -> str:
         """The name under which an arm's outcomes are stored."""
-        return digest([arm.definition, self.seed, software()])
+        return digest([arm.definition, self.seed, self.software])
 
     @cached_property
     def configuration(self) -> dict[str, Any]:
         """Everything that decides the outcomes."""
         arms = {self.key(arm): arm.definition for arm in self.arms}
-        return {"seed": self.seed, "software": software(), "arms": arms}
+        return {"seed": self.seed, "software": self.software, "arms": arms}
 
     def distinct_arms(self) -> list[Arm]:
         """Of arms that differ only in `reps`, the longest."""

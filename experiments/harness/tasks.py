@@ -15,7 +15,7 @@ from experiments.scenarios import draw_replicates
 logger = logging.getLogger(__name__)
 
 # Columns of equal length, with a row for each replicate and criterion.
-Outcomes = dict[str, np.ndarray]
+type Outcomes = dict[str, np.ndarray]
 
 # Cells times candidates: 2,000 replicates of the paper's scenarios, under a second's work.
 FULL_TASK = 9_600_000
@@ -36,7 +36,7 @@ class Task:
         return len(self.indices) * _work_per_replicate(self.arm)
 
 
-Finished = Generator[tuple[Task, Outcomes], None, None]
+type Finished = Generator[tuple[Task, Outcomes]]
 
 
 def split_into_tasks(arm: Arm, seed: int, indices: np.ndarray) -> list[Task]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.command_line import short_errors, study_parser
-from experiments.mclust.rival import DROPPED_MODELS, MODELS, mclust_rival
+from experiments.mclust.rival import DROPPED_MODELS, MODELS, mclust_rivals
 from experiments.simulate import OUT_HELP, simulate
 
 
@@ -17,10 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help=OUT_HELP)
     options = parser.parse_args(arguments)
     with short_errors(parser):
-        rival = mclust_rival(options.models)
+        rivals = mclust_rivals(options.models)
         if not options.models:
             print(f"Of mclust's models, {DROPPED_MODELS} --models overrides this.\n")
-        simulate(lambda scenario: [rival(scenario)], options)
+        simulate(rivals, options)
 
 
 if __name__ == "__main__":

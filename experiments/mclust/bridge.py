@@ -48,6 +48,7 @@ def fit_mclust(
     models: Sequence[str] = (),
     timeout: float | None = None,
     noise: bool = False,
+    seed: int = 0,
 ) -> MclustFit:
     """Run Mclust() on one data set, prepared by `side_by_side`.
 
@@ -62,8 +63,11 @@ def fit_mclust(
         Seconds after which R is stopped and `subprocess.TimeoutExpired` is raised.
     noise : bool
         Whether to add mclust's noise component, whose rows get the label -1.
+    seed : int
+        R's seed. Mclust() draws on it only above 2,000 rows, to start from a subset.
     """
-    return fit_each(side_by_side(gaussian, beta)[None], n_components, models, timeout, noise)[0]
+    data = side_by_side(gaussian, beta)[None]
+    return fit_each(data, n_components, models, timeout, noise, seed)[0]
 
 
 def fit_each(
@@ -72,13 +76,15 @@ def fit_each(
     models: Sequence[str] = (),
     timeout: float | None = None,
     noise: bool = False,
+    seed: int = 0,
 ) -> list[MclustFit]:
     """Run Mclust() on each matrix of `data`, of shape (R, n, columns), in one R process."""
     sets, rows, columns = data.shape
     candidates = ",".join(map(str, n_components))
     with TemporaryDirectory() as folder:
         data.astype(float).tofile(path := Path(folder, "data"))
-        output = rscript([SCRIPT, path, rows, columns, sets, candidates, noise, *models], timeout)
+        arguments = [SCRIPT, path, rows, columns, sets, candidates, noise, seed, *models]
+        output = rscript(arguments, timeout)
     return [
         MclustFit(np.array(labels, int), int(k), model, float(seconds))
         for k, model, seconds, *labels in map(str.split, output.splitlines())

@@ -1,4 +1,4 @@
-# Usage: Rscript fit.R DATA ROWS COLUMNS SETS CANDIDATES NOISE [MODEL ...]
+# Usage: Rscript fit.R DATA ROWS COLUMNS SETS CANDIDATES NOISE SEED [MODEL ...]
 # DATA holds SETS matrices of doubles, row by row. CANDIDATES is a list such as 1,2,3.
 # NOISE is True for a noise component.
 # Prints a line for each matrix: K, model, seconds, then the labels from 0, with -1 for noise.
@@ -10,7 +10,8 @@ rows <- as.integer(arguments[2])
 columns <- as.integer(arguments[3])
 candidates <- as.integer(strsplit(arguments[5], ",")[[1]])
 with_noise <- as.logical(arguments[6])
-models <- if (length(arguments) > 6) arguments[-(1:6)]
+seed <- as.integer(arguments[7])
+models <- if (length(arguments) > 7) arguments[-(1:7)]
 
 # Mclust needs a first guess at the noise: the tenth of the rows farthest from their fifth neighbour.
 isolated <- function(x) {
@@ -20,7 +21,7 @@ isolated <- function(x) {
 
 for (set in seq_len(as.integer(arguments[4]))) {
   x <- matrix(readBin(input, "double", rows * columns), rows, byrow = TRUE)
-  set.seed(0)  # Mclust starts from a random subset when there are many rows
+  set.seed(seed)  # Mclust starts from a random subset when there are many rows
   start <- if (with_noise) list(noise = isolated(x))
   started <- Sys.time()
   fit <- tryCatch(

@@ -10,12 +10,12 @@ import pandas as pd
 from bgmm.io.output import atomic_folder
 from experiments.command_line import MAX_REPS, selected_scenarios, short_errors, study_parser, whole
 from experiments.harness.provenance import software
-from experiments.harness.runner import run_study
-from experiments.harness.store import Store
-from experiments.harness.study import Arm, Study
+from experiments.harness.runner import Stores, run_apart
+from experiments.harness.study import Arm
 from experiments.paper.comparison import (
     SUMMARIES,
     Comparison,
+    all_arms,
     built_in_groups,
     design_comparison,
     summarise_comparison,
@@ -59,15 +59,15 @@ def _simulate_and_render(options: argparse.Namespace) -> None:
     experiments = {} if options.default_only else design(scenarios, reps)
     comparison = _comparison(scenarios, reps, options)
     arms = [arm for experiment in experiments.values() for _, arm in experiment]
-    store = _run([*arms, *(arm for group in comparison.values() for arm in group)], options)
-    tables = summarise_comparison(comparison, store)
+    stores = _run([*arms, *all_arms(comparison)], options)
+    tables = summarise_comparison(comparison, stores)
     origin = {"seed": options.seed, "software": software()}
     if options.default_only:
         record = _without_comparison(read_record(options.out))
     else:
         record = origin | {"replicates": reps._asdict()}
         tables |= describe_scenarios(scenarios, options.seed)
-        tables |= summarise(experiments, store, scenarios)
+        tables |= summarise(experiments, stores, scenarios)
     _replace_files(tables, record | {"default": origin}, options.out)
 
 
@@ -81,13 +81,12 @@ def _comparison(
     return design_comparison(groups, auto_reps, options.mclust_reps)
 
 
-def _run(arms: list[Arm], options: argparse.Namespace) -> Store:
-    study = Study(arms, options.seed)
-    results = options.results or study.default_folder("paper")
+def _run(arms: list[Arm], options: argparse.Namespace) -> Stores:
     options.out.mkdir(parents=True, exist_ok=True)  # a bad --out should fail before the long part
-    store = run_study(study, results, options.jobs, options.scheduler)
-    print(f"Per-replicate results are in {results}")
-    return store
+    stores = run_apart(arms, options.seed, options.results, options.jobs, options.scheduler)
+    for folder in dict.fromkeys(store.folder for store in stores.values()):
+        print(f"Per-replicate results are in {folder}")
+    return stores
 
 
 def _without_comparison(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The scenarios themselves as tables: their parameters, and a sample of each to draw."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def _pair(first: np.ndarray, second: np.ndarray) -> dict[str, str]:
 def _scenario_row(scenario: Scenario) -> dict[str, Any]:
     flaws = {name: getattr(scenario, name) for name in ("outliers", "missing", "zeros")}
     if scenario.variation:
-        flaws |= {name: str(value) for name, value in vars(scenario.variation).items() if value}
+        flaws |= {name: _in_words(value) for name, value in vars(scenario.variation).items()}
     return {
         "scenario": scenario.name,
         "Beta block": scenario.beta.name if scenario.beta else "",
@@ -53,6 +54,19 @@ def _scenario_row(scenario: Scenario) -> dict[str, Any]:
         "weights": _vector(scenario.weights.round(3)),
         "candidates": _vector(scenario.candidates),
     } | {name: flaw for name, flaw in flaws.items() if flaw}
+
+
+def _in_words(value: Any) -> Any:
+    """A kind of variation as its settings: "count 3, strength 0.6". A number stays one."""
+    return (", ".join(_settings(value)) or "normal") if is_dataclass(value) else value
+
+
+def _settings(kind: Any) -> Iterator[str]:
+    for name, value in vars(kind).items():
+        if is_dataclass(value):
+            yield from _settings(value)
+        elif value is not None and (value or name != "skewness"):
+            yield f"{name.replace('_', ' ')} {value:g}"
 
 
 def _vector(values: Iterable[float]) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from experiments.harness.procedures import PAPER_METHODS, Bgmm
 from experiments.harness.study import Arm
@@ -45,13 +45,13 @@ class Replication(NamedTuple):
     secondary: int
 
     @classmethod
-    def scaled_to(cls, reps: int) -> "Replication":
+    def scaled_to(cls, reps: int) -> Self:
         """Give the secondary experiments a tenth of `reps`."""
         return cls(reps, math.ceil(reps / 10))
 
 
 # An experiment's arms, each with the value of the setting that the experiment varies.
-Experiment = list[tuple[Any, Arm]]
+type Experiment = list[tuple[Any, Arm]]
 
 
 def design(scenarios: Sequence[Scenario], reps: Replication) -> dict[str, Experiment]:

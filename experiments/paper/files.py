@@ -31,7 +31,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / PROVENANCE).read_bytes())
         return record if record["format"] == FORMAT_VERSION and "summaries" in record else {}
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
+    except FileNotFoundError, KeyError, TypeError, ValueError:
         return {}
 
 

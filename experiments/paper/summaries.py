@@ -7,8 +7,8 @@ import pandas as pd
 
 from bgmm.selection.criteria import CRITERIA
 from experiments.harness.procedures import NO_CHOICE, PAPER_METHODS
+from experiments.harness.runner import Stores
 from experiments.harness.statistics import accuracy_table, mean_table, paired_difference_table
-from experiments.harness.store import Store
 from experiments.paper.design import STARTS, Experiment
 from experiments.scenarios import Scenario
 
@@ -18,10 +18,10 @@ VARIANT = ["scenario", "setting", "criterion"]
 
 
 def summarise(
-    experiments: dict[str, Experiment], store: Store, scenarios: Sequence[Scenario]
+    experiments: dict[str, Experiment], stores: Stores, scenarios: Sequence[Scenario]
 ) -> dict[str, pd.DataFrame]:
     """The tables of results, by file name."""
-    outcomes = {name: _outcomes(arms, store) for name, arms in experiments.items() if arms}
+    outcomes = {name: _outcomes(arms, stores) for name, arms in experiments.items() if arms}
     tables = _method_tables(outcomes["methods"], scenarios)
     tables["settings"] = accuracy_table(_with_pools(outcomes["settings"], {}), VARIANT)
     for name, axis in [("sample_size", "n"), ("separation", "separation")]:
@@ -32,8 +32,8 @@ def summarise(
     return tables
 
 
-def _outcomes(experiment: Experiment, store: Store) -> pd.DataFrame:
-    frames = [store.read(arm).assign(setting=value) for value, arm in experiment]
+def _outcomes(experiment: Experiment, stores: Stores) -> pd.DataFrame:
+    frames = [stores.read(arm).assign(setting=value) for value, arm in experiment]
     return pd.concat(frames, ignore_index=True)
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from experiments.harness.statistics import with_interval
-from experiments.mclust.rival import DROPPED_MODELS
-from experiments.paper.comparison import SUMMARIES
+from experiments.mclust.rival import DROPPED_MODELS, FEW_COMPONENTS, MCLUST
+from experiments.paper.comparison import SUMMARIES, TWO_ARMS
 from experiments.paper.markup import to_latex, to_markdown
 from experiments.paper.summaries import POOLED
 
@@ -18,9 +18,14 @@ WIDEST_VECTOR = 40
 RIGHT_K = "Right K in % of replicates, with 95% Wilson intervals"
 DIFFERENCE = "in percentage points of right K, with 95% paired intervals"
 BY_AIC = "K is chosen by AIC."
-DEFAULTS = (
-    "auto is bgmm.fit with no options but the candidates. mclust chooses by BIC, with its noise "
-    f"component where there are outliers. Of its models, {DROPPED_MODELS}"
+METHOD_NOTES = {
+    "auto": "auto is bgmm.fit with no options but the candidates.",
+    MCLUST: "mclust chooses by BIC, with its noise component where there are outliers. "
+    f"Of its models, {DROPPED_MODELS}",
+}
+TWO_ARMS_NOTE = (
+    f"Where that leaves only diagonal models, it is also run on {FEW_COMPONENTS} principal "
+    "components, and each scenario counts the arm that more often found K."
 )
 
 
@@ -140,13 +145,11 @@ LAYOUTS = {
         "From BGMMs's random rows to BGMMn's start in three steps: the gain of each over the one "
         f"before, under AIC, {DIFFERENCE}.",
     ),
-    "default_accuracy": Layout(
-        None, partial(_beside_reps, arrange=_accuracy), f"{RIGHT_K}. {DEFAULTS}"
-    ),
+    "default_accuracy": Layout(None, partial(_beside_reps, arrange=_accuracy), f"{RIGHT_K}."),
     "default_ari": Layout(
         None,
         partial(_beside_reps, arrange=_means),
-        f"Mean adjusted Rand index, with 95% intervals. {DEFAULTS}",
+        "Mean adjusted Rand index, with 95% intervals.",
     ),
 }
 
@@ -155,7 +158,7 @@ def lay_out(name: str, summary: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """A summary as a table for reading, and its caption."""
     rows, arrange, caption = LAYOUTS[name]
     shown = summary if rows is None else summary.query(rows)
-    return arrange(shown), caption if name in SUMMARIES else caption + _replicates(shown)
+    return arrange(shown), caption + (_methods if name in SUMMARIES else _replicates)(shown)
 
 
 def write_table(name: str, summary: pd.DataFrame, folder: Path) -> None:
@@ -163,6 +166,14 @@ def write_table(name: str, summary: pd.DataFrame, folder: Path) -> None:
     table, caption = lay_out(name, summary)
     (folder / f"{name}.md").write_text(to_markdown(table, caption), encoding="utf-8")
     (folder / f"{name}.tex").write_text(to_latex(table, caption, name), encoding="utf-8")
+
+
+def _methods(table: pd.DataFrame) -> str:
+    """What was run, and nothing else. Earlier releases wrote no `TWO_ARMS` column."""
+    notes = [METHOD_NOTES[method] for method in table["method"].unique()]
+    if TWO_ARMS in table and table[TWO_ARMS].any():
+        notes.append(TWO_ARMS_NOTE)
+    return "".join(f" {note}" for note in notes)
 
 
 def _replicates(table: pd.DataFrame) -> str:

@@ -4,7 +4,6 @@ import itertools
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from experiments.scenarios.variation_parsing import VARIATION_KEYS, read_variati
 CHANCES = ("outliers", "missing", "zeros")
 SETTINGS = ("n", "weights", "candidates", "separation", *CHANCES, *VARIATION_KEYS)
 VARIANT_MARK = "/"
-
-Block = TypeVar("Block", GaussianBlock, BetaBlock)
 
 
 def read_scenarios(path: Path) -> list[Scenario]:
@@ -70,7 +67,9 @@ def _all_pairs(betas: list[str], gaussians: list[str]) -> dict[str, Section]:
     return {"+".join(pair.values()): Section(pair) for pair in pairs}
 
 
-def _blocks(own: Section, family: str, blocks: dict[str, Block]) -> list[Block]:
+def _blocks[Block: (GaussianBlock, BetaBlock)](
+    own: Section, family: str, blocks: dict[str, Block]
+) -> list[Block]:
     given = own.values.get(family, [])
     names = given if isinstance(given, list) else [given]
     for name in names:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from bgmm.support.agreement import adjusted_rand_index
 from experiments.mclust import fit_mclust, mclust_version
 from experiments.mclust.__main__ import main
-from experiments.mclust.rival import DIAGONAL, mclust_rival, practical_models
+from experiments.mclust.rival import DIAGONAL, mclust, mclust_rivals, practical_models
 from experiments.peers.inputs import side_by_side
 from experiments.scenarios import draw_replicate, draw_replicates, load_scenarios
 
@@ -35,12 +37,28 @@ def test_the_command_writes_an_accuracy_table(tmp_path):
 
 @needs_mclust
 def test_it_gets_its_noise_component_only_where_there_are_outliers():
-    [scenario], rival = load_scenarios("outliers"), mclust_rival(["EEI"])
+    [scenario], rivals = load_scenarios("outliers"), mclust_rivals(["EEI"])
     data = draw_replicates(scenario, 0, [0])
-    choices = rival(scenario).choose(data, scenario, with_labels=True)
+    choices = rivals(scenario)[0].choose(data, scenario, with_labels=True)
     assert choices.n_components.item() == 3
     assert set(choices.labels[0][data.labels == -1]) == {-1}
-    assert not rival(load_scenarios("rare")[0]).options["noise"]
+    assert not rivals(load_scenarios("rare")[0])[0].options["noise"]
+
+
+@needs_mclust
+def test_the_seed_reaches_r():
+    cloud = np.random.default_rng(0).random((2100, 2))  # over 2,000 rows, it starts from a subset
+    first, again, other = (mclust(cloud, None, [7], seed, ["EII"]) for seed in (1, 1, 2))
+    assert first.tolist() == again.tolist() != other.tolist()
+
+
+@needs_mclust
+def test_a_wide_scenario_adds_an_arm_on_principal_components():
+    [narrow], [wide] = load_scenarios("rare"), load_scenarios("factors/200x400-K4")
+    assert len(mclust_rivals()(narrow)) == 1
+    data, wide = draw_replicates(wide, 0, [0]), replace(wide, candidates=(3, 4, 5))
+    raw, reduced = (rival.choose(data, wide, False) for rival in mclust_rivals()(wide))
+    assert (raw.n_components.item(), reduced.n_components.item()) == (5, 4)
 
 
 def test_slow_models_are_dropped_as_stated():

@@ -47,6 +47,25 @@ def test_table_1_lists_a_block_once_however_many_scenarios_share_it():
     assert table["block"].tolist() == [block for block in blocks for _ in range(3)]
 
 
+def test_table_1_gives_every_kind_of_variation_in_words(tmp_path):
+    kinds = {
+        "factors = { count = 1, strength = 0.8, skewness = 1.5 }": (
+            "count 1, strength 0.8, skewness 1.5"
+        ),
+        "batches = { count = 3, strength = 0.5 }": "count 3, strength 0.5",
+        "purity = { lowest = 0, distance = 5 }": "lowest 0, distance 5",
+        "runs = { length = 4, correlation = 0.8 }": "length 4, correlation 0.8",
+        "cells = { degrees_of_freedom = 3 }": "degrees of freedom 3",
+        "row_noise = 0.35": 0.35,
+        "copies = 0.1": 0.1,
+    }
+    blocks = "n = 9\ncandidates = [1]\ngaussian.G = { mean = [[0, 0]], sd = [1, 1] }\n"
+    scenario = '\nscenario.s = { gaussian = "G" }'
+    (path := tmp_path / "own.toml").write_text(blocks + "\n".join(kinds) + scenario)
+    row = describe_scenarios(load_scenarios("all", path), 0)["table1_scenarios"].iloc[0]
+    assert {line: row[line.split()[0]] for line in kinds} == kinds
+
+
 def test_table_2_has_the_four_methods_under_one_criterion(out):
     table = read_summary(out, "table2_accuracy")
     assert table["scenario"].tolist() == [NAME] * 4 + [HOSTILE] * 4

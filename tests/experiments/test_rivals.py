@@ -11,7 +11,8 @@ import bgmm
 from bgmm.support.agreement import adjusted_rand_index
 from experiments import simulate
 from experiments.harness import tasks, workers
-from experiments.harness.rivals import OWN, Auto, Rival
+from experiments.harness.procedures import OWN, Auto
+from experiments.harness.rivals import Rival
 from experiments.harness.study import Arm
 from experiments.harness.tasks import Task, run_task
 from experiments.scenarios import draw_replicate, load_scenarios
@@ -110,7 +111,7 @@ def test_auto_has_a_row_for_each_criterion_asked_for(table_of, option, criteria)
     assert pd.read_csv(io.StringIO(text))["criterion"].tolist() == criteria
 
 
-def test_auto_gets_further_blocks_apart(monkeypatch):
+def test_auto_gets_the_replicates_seed_and_further_blocks_apart(monkeypatch):
     def fit(**arguments):
         given.update(arguments)
         return SimpleNamespace(n_components=1, labels=np.zeros(SCENARIO.n, int))
@@ -119,6 +120,7 @@ def test_auto_gets_further_blocks_apart(monkeypatch):
     monkeypatch.setattr(bgmm, "fit", fit)
     monkeypatch.setattr(bgmm, "Gaussian", lambda: "family", raising=False)
     outcomes(Auto(), 1, replace(SCENARIO, further=(FurtherBlock("mirna", "gaussian", 3, 4),)))
-    cells = draw_replicate(SCENARIO, 0, 0).gaussian
+    cells, *_, seed = draw_replicate(SCENARIO, 0, 0)
+    assert given["random_state"] == seed
     np.testing.assert_equal(given["gaussian"], cells[:, :3])
     np.testing.assert_equal(given["custom"], {"mirna": ("family", cells[:, 3:])})
