@@ -1,9 +1,10 @@
 """The labelled real tables, in the folder that BGMM_DATA names. They are not shipped."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ SEPARATE_SETS = {
     "nutrimouse": ("genotype_diet", "nutrimouse"),
     "yeast_cellcycle/core": ("peak_phase", "yeast_cellcycle"),
 }
+# One run is not a measurement: a few rows more or less can change K.
+SEEDS = range(5)
+KEPT_SHARE = 0.95
 
 
 class LabelledTable(NamedTuple):
@@ -43,6 +47,20 @@ class LabelledTable(NamedTuple):
         """The adjusted Rand index of a partition, over the rows that have a class."""
         truth = self.classes.factorize()[0]
         return float(adjusted_rand_index(truth[truth >= 0], labels[truth >= 0]))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The table of these rows, by position."""
+        gaussian, beta = (None if b is None else b[rows] for b in (self.gaussian, self.beta))
+        return self._replace(gaussian=gaussian, beta=beta, classes=self.classes.iloc[rows])
+
+    def rng(self, seed: int) -> np.random.Generator:
+        """A random stream that depends only on the table's name and the seed."""
+        return np.random.default_rng([zlib.crc32(self.name.encode()), seed])
+
+    def subsample(self, seed: int) -> Self:
+        """The `KEPT_SHARE` of the rows that every method gets with this seed, in their order."""
+        n = len(self.classes)
+        return self.take(np.sort(self.rng(seed).permutation(n)[: round(KEPT_SHARE * n)]))
 
 
 def data_folder() -> Path | None:

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from bgmm.io.output import atomic_path
 from experiments.corpus import LabelledTable
+from experiments.harness.provenance import MCLUST_SOURCES, PEER_INPUTS, code_digest, digest
 from experiments.mclust import mclust_version
 from experiments.mclust.rival import DROPPED_MODELS, mclust
 from experiments.peers import methods
@@ -22,35 +24,49 @@ logger = logging.getLogger(__name__)
 
 LARGEST_K = 30
 ROWS_PER_CLUSTER = 3
-SEED = 0
+# What the peers rest on, beside their own packages.
+LIBRARIES = ("igraph", "numpy", "scikit-learn", "scipy")
 _SCORES = f"On {N_COMPONENTS} principal components of the standardised columns."
 
 
 class Peer(NamedTuple):
-    """A rival function, the package that it calls, and the settings that identify its results."""
+    """A rival function, the package that it calls, its settings in words, and its source files."""
 
     name: str
     cluster: Callable[..., np.ndarray]
     package: str
     settings: str
+    sources: tuple[str, ...] = (PEER_INPUTS, "experiments/peers/methods.py")
 
     def version(self) -> str | None:
         """The package's version, or None if it is not installed."""
-        try:
-            return mclust_version() if self.cluster is mclust else metadata.version(self.package)
-        except metadata.PackageNotFoundError:
-            return None
+        return mclust_version() if self.cluster is mclust else _installed(self.package)
 
 
 class Answer(NamedTuple):
-    """A method's labels for a table, and the processor seconds that it took."""
+    """A method's labels for a table, the processor seconds that it took, and whether it failed."""
 
     labels: np.ndarray
     seconds: float
+    failed: bool = False
+
+
+class Trial(NamedTuple):
+    """What each method is given: some rows of a table, a seed and perhaps their true K."""
+
+    table: LabelledTable
+    seed: int
+    known_k: int | None = None
+
+    @property
+    def candidates(self) -> Sequence[int]:
+        """The values of K offered to a peer. Nearer the number of rows, mclust's BIC runs away."""
+        largest = min(LARGEST_K, len(self.table.classes) // ROWS_PER_CLUSTER)
+        return [self.known_k] if self.known_k else range(1, 1 + largest)
 
 
 PEERS = (
-    Peer("mclust", mclust, "mclust", f"K and model by BIC. {DROPPED_MODELS}"),
+    Peer("mclust", mclust, "mclust", f"K and model by BIC. {DROPPED_MODELS}", MCLUST_SOURCES),
     Peer(
         "k-means",
         methods.kmeans,
@@ -80,29 +96,48 @@ PEERS = (
 )
 
 
-def timed(cluster: Callable[..., np.ndarray], table: LabelledTable) -> Answer:
+def timed(name: str, cluster: Callable[..., np.ndarray], trial: Trial) -> Answer:
     """Run a rival function on one thread. Processor time depends little on the machine's load."""
-    started = sum(os.times()[:4])
-    with threadpool_limits(1):
-        labels = cluster(table.gaussian, table.beta, candidates_for(table), SEED)
-    return Answer(labels, sum(os.times()[:4]) - started)
+    table, started, failed = trial.table, sum(os.times()[:4]), False
+    try:
+        with threadpool_limits(1):
+            labels = cluster(table.gaussian, table.beta, trial.candidates, trial.seed)
+    except ValueError as error:
+        logger.warning("%s failed on %s, which counts as one cluster: %s", name, table.name, error)
+        labels, failed = np.zeros(len(table.classes), int), True
+    return Answer(labels, sum(os.times()[:4]) - started, failed)
 
 
-def candidates_for(table: LabelledTable) -> range:
-    """The values of K that a peer is offered. Nearer the number of rows, mclust's BIC runs away."""
-    return range(1, 1 + min(LARGEST_K, len(table.classes) // ROWS_PER_CLUSTER))
-
-
-def cached_answer(peer: Peer, version: str, table: LabelledTable, cache: Path) -> Answer:
-    """A peer's answer, computed once for each version, choice of settings and table's cells."""
-    key = hashlib.sha256(f"{version} {peer.settings} {candidates_for(table)} {SEED}".encode())
-    for block in (table.gaussian, table.beta):
-        key.update(b"absent" if block is None else block.tobytes())
-    path = cache / peer.name / f"{table.name.replace('/', '_')}-{key.hexdigest()[:12]}.npz"
-    if not path.exists():
-        logger.info("Running %s on %s", peer.name, table.name)
-        answer = timed(peer.cluster, table)
+def cached_answer(peer: Peer, version: str, trial: Trial, folder: Path) -> Answer:
+    """A peer's answer, computed once. A failure is not kept, so that every run reports it."""
+    name = f"{trial.table.name.replace('/', '_')}-{_key(peer, version, trial)}.npz"
+    if (path := folder / peer.name / name).exists():
+        with np.load(path) as stored:
+            return Answer(stored["labels"], float(stored["seconds"]))
+    logger.info("Running %s on %s, seed %d", peer.name, trial.table.name, trial.seed)
+    answer = timed(peer.name, peer.cluster, trial)
+    if not answer.failed:
         with atomic_path(path) as draft:
             np.savez(draft, labels=answer.labels, seconds=answer.seconds)
-    with np.load(path) as stored:
-        return Answer(stored["labels"], float(stored["seconds"]))
+    return answer
+
+
+def _key(peer: Peer, version: str, trial: Trial) -> str:
+    """All that decides a peer's labels, in which the bgmm package has no part."""
+    cells = [
+        None if block is None else (block.shape, hashlib.sha256(block.tobytes()).hexdigest())
+        for block in (trial.table.gaussian, trial.table.beta)
+    ]
+    return digest([version, _software(peer.sources), list(trial.candidates), trial.seed, cells])
+
+
+@cache
+def _software(sources: tuple[str, ...]) -> list[str | None]:
+    return [code_digest(sources), *map(_installed, LIBRARIES)]
+
+
+def _installed(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

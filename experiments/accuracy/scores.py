@@ -35,14 +35,15 @@ HELD_ASIDE = frozenset(
 
 
 def means(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each method's mean ARI in each subset of the tables.
+    """Each method's mean ARI in each subset of the tables, ± the sd of the seeds' means.
 
-    `scores` has a row for each table and method, with the columns `table`, `cohort`, `joint`
-    (whether it has both blocks), `classes`, `method`, `K`, `ARI` and `seconds`.
+    `scores` has a row for each table, seed and method, with the columns `table`, `cohort`, `joint`
+    (whether it has both blocks), `classes`, `seed`, `method`, `K`, `ARI`, `seconds` and `failed`.
     """
-    columns = {name: _by_method(rows, "ARI").mean() for name, rows in _subsets(scores)}
-    columns["seconds in all"] = _by_method(scores, "seconds").sum()
-    return pd.DataFrame(columns).map("{:.2f}".format).reset_index()
+    columns = {name: _mean_and_noise(rows) for name, rows in _subsets(scores)}
+    columns["seconds a seed"] = _by_method(scores, "seconds").sum().map("{:.1f}".format)
+    columns["failed fits"] = scores.groupby("method", sort=False)["failed"].sum()
+    return pd.DataFrame(columns).reset_index()
 
 
 def leads(scores: pd.DataFrame) -> pd.DataFrame:
@@ -59,9 +60,9 @@ def leads(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_table(scores: pd.DataFrame) -> pd.DataFrame:
-    """Every method's ARI and K on every table."""
-    pairs = zip(scores["ARI"], scores["K"], strict=True)
-    cells = _by_method(scores.assign(cell=[f"{ari:z.2f} ({k})" for ari, k in pairs]), "cell")
+    """Every method's mean ARI and median K on every table."""
+    ari, k = _by_method(scores, "ARI"), _by_method(scores, "K", "median")
+    cells = ari.map("{:z.2f}".format) + k.map(" ({:g})".format)
     cells.insert(0, "classes", scores.groupby("table")["classes"].first())
     cells.insert(0, "role", np.where(cells.index.isin(HELD_ASIDE), "held aside", "guided"))
     return cells.reset_index()
@@ -75,8 +76,13 @@ def losses(scores: pd.DataFrame) -> pd.DataFrame:
     return by_table(scores).set_index("table").loc[worst_first].reset_index()
 
 
-def _by_method(scores: pd.DataFrame, column: str) -> pd.DataFrame:
-    wide = scores.pivot(index="table", columns="method", values=column)
+def _mean_and_noise(scores: pd.DataFrame) -> pd.Series:
+    by_seed = scores.pivot_table("ARI", "seed", "method", sort=False)
+    return by_seed.mean().map("{:z.3f}".format) + by_seed.std().map(" ± {:.3f}".format)
+
+
+def _by_method(scores: pd.DataFrame, column: str, over_seeds: str = "mean") -> pd.DataFrame:
+    wide = scores.pivot_table(column, "table", "method", over_seeds)
     return wide.loc[scores["table"].unique(), scores["method"].unique()]
 
 

@@ -1,11 +1,11 @@
 """Peers from Python packages, which `bgmm[peers]` installs.
 
 Each takes the Gaussian block, the Beta block, the candidate values of K and a seed, and returns a
-label for each row.
+label for each row. A lone candidate is a K that the peer is told.
 """
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -14,10 +14,12 @@ import numpy as np
 
 from experiments.peers.inputs import principal_components, real_blocks
 
-Block = np.ndarray | None
+type Block = np.ndarray | None
 
 KMEANS_STARTS = 10
 LEIDEN_NEIGHBOURS = 15
+RESOLUTIONS = (1e-4, 1e3)
+BISECTIONS = 20
 RESAMPLES = 30
 RESAMPLED_SHARE = 0.8
 SNF_NEIGHBOURS = 20
@@ -41,7 +43,10 @@ def kmeans(
 def leiden(
     gaussian: Block, beta: Block, candidates: Sequence[int], random_state: int
 ) -> np.ndarray:
-    """Maximise modularity on the neighbour graph of principal components, which sets K itself."""
+    """Maximise modularity on the neighbour graph of principal components, which sets K itself.
+
+    Told K, it searches for a resolution that gives that many clusters, as its users do.
+    """
     import igraph
     import leidenalg
     from sklearn.neighbors import kneighbors_graph
@@ -49,10 +54,15 @@ def leiden(
     scores = principal_components(gaussian, beta)
     neighbours = kneighbors_graph(scores, min(LEIDEN_NEIGHBOURS, len(scores) - 1))
     graph = igraph.Graph(len(scores), np.transpose(neighbours.nonzero()).tolist()).simplify()
-    partition = leidenalg.find_partition(
-        graph, leidenalg.ModularityVertexPartition, n_iterations=-1, seed=random_state
-    )
-    return np.array(partition.membership)
+
+    def labels(kind: type, **options: float) -> np.ndarray:
+        found = leidenalg.find_partition(graph, kind, n_iterations=-1, seed=random_state, **options)
+        return np.array(found.membership)
+
+    if len(candidates) > 1:
+        return labels(leidenalg.ModularityVertexPartition)
+    weighted = leidenalg.RBConfigurationVertexPartition
+    return _nearest_to(candidates[0], lambda r: labels(weighted, resolution_parameter=r))
 
 
 def consensus(
@@ -70,7 +80,8 @@ def consensus(
     )
     with _collector_paused():
         search.fit(scores)
-    k = search.best_k() or search.best_k("change_in_auc")  # a curve may have no knee
+    # A curve may have no knee.
+    k = counts[0] if len(counts) == 1 else search.best_k() or search.best_k("change_in_auc")
     tree = AgglomerativeClustering(k, metric="precomputed", linkage="average")
     return tree.fit_predict(1 - search.consensus_k(k))
 
@@ -85,8 +96,21 @@ def snf(gaussian: Block, beta: Block, candidates: Sequence[int], random_state: i
     with patch.object(compute, "check_array", _check_array):
         networks = [compute.make_affinity(block, K=neighbours) for block in blocks]
         fused = compute.snf(networks, K=neighbours) if len(networks) > 1 else networks[0]
-        k, *_ = compute.get_n_clusters(fused, _splits(candidates, len(fused)))
+        counts = _splits(candidates, len(fused))
+        k = counts[0] if len(counts) == 1 else compute.get_n_clusters(fused, counts)[0]
     return spectral_clustering(fused, n_clusters=k, random_state=random_state)
+
+
+def _nearest_to(k: int, labels_at: Callable[[float], np.ndarray]) -> np.ndarray:
+    """Bisect the resolution. None may give `k` clusters, so the nearest partition is kept."""
+    (low, high), tried = RESOLUTIONS, []
+    for _ in range(BISECTIONS):
+        middle = (low * high) ** 0.5
+        tried.append(labels_at(middle))
+        if (found := tried[-1].max() + 1) == k:
+            break
+        low, high = (middle, high) if found < k else (low, middle)
+    return min(tried, key=lambda labels: abs(labels.max() + 1 - k))
 
 
 def _splits(candidates: Sequence[int], n_rows: int) -> list[int]:
