@@ -93,7 +93,7 @@ def fit(
         "auto", "gaussian_first", "gaussian_kmeans", "kmeans", "random", starting labels, or a
         model to continue from.
     n_init : int or "auto", optional
-        Starts for each K. With ``init="auto"`` they come on top of its own, which use no seed.
+        Starts for each K. With ``init="auto"`` they come on top of its own.
     prior_strength : float, optional
         The prior on each cluster's spread counts as this many rows. 0 is maximum likelihood.
     min_cluster_size : float, optional

@@ -40,7 +40,9 @@ class Effort(NamedTuple):
 
         def run(first: int) -> Answer:
             length = min(size, self.n_refits - first)
-            answer = work(length, np.random.default_rng([self.seed, first]))
+            # A spawn key, since [seed, 0] would repeat the stream that chose the sample's rows.
+            stream = np.random.SeedSequence(self.seed, spawn_key=[first])
+            answer = work(length, np.random.default_rng(stream))
             bar.update(length)
             return answer
 

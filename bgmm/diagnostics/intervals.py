@@ -55,7 +55,7 @@ class Intervals:
     def describe(self) -> str:
         """Say how the figures came about."""
         return (
-            f"{100 * self.level:g}% bias-corrected intervals from {self.n_resamples:,} bootstrap "
+            f"{100 * self.level:g}% intervals from {self.n_resamples:,} bootstrap "
             f"resamples; {self.n_collapsed} refits collapsed and are left out, and "
             f"{self.n_unfinished} ran out of passes."
         )

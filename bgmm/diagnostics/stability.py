@@ -130,17 +130,20 @@ def stability_by_k(
     result: Fitted, n_components: Iterable[int] | None, effort: Effort
 ) -> pd.DataFrame:
     """See `FitResult.stability_by_k`."""
-    values_of_k = _values_of_k(result, n_components)
-    sample, search = result.diagnostic_rows, FreshSearch.of(Refitter(result))
-    found = search.labels(search.weights[None], values_of_k)[:, 0]
-    refits = _resampled_labels(search, values_of_k, effort)
-    cuts = _cuts_of_twins(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS))
-    rows = []
-    for k, codes, labels, of_twins in zip(values_of_k, found, refits, cuts, strict=True):
-        codes = sample.codes if k == result.n_components else codes
-        means = _recovery(codes, labels, k, sample.weights).jaccard.mean(axis=0)
-        rows.append((k, means.mean(), means.min(), of_twins.mean()))
+    search = FreshSearch.of(Refitter(result))
+    # One at a time: in a shared search each K would start from the others that are listed.
+    rows = [_stability_at(result, search, k, effort) for k in _values_of_k(result, n_components)]
     return pd.DataFrame(rows, columns=["n_components", "jaccard", "lowest", "single_cloud"])
+
+
+def _stability_at(result: Fitted, search: FreshSearch, k: int, effort: Effort) -> tuple[float, ...]:
+    sample = result.diagnostic_rows
+    is_fitted = k == result.n_components
+    codes = sample.codes if is_fitted else search.labels(search.weights[None], [k])[0, 0]
+    (labels,) = _resampled_labels(search, [k], effort)
+    (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=_FEWEST_TWINS))
+    means = _recovery(codes, labels, k, sample.weights).jaccard.mean(axis=0)
+    return k, means.mean(), means.min(), cuts.mean()
 
 
 def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:

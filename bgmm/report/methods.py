@@ -190,7 +190,8 @@ def _choice(result: Fitted) -> list[str]:
     if result.model.factors:
         sentences.append(
             "Two clusters were merged and the model refitted unless the density along their "
-            f"discriminant line fell to {GAP:.0%} of the lower peak or less (Hennig, 2010)."
+            f"discriminant line fell to {GAP:.0%} of the lower peak or less. That rule is ours, "
+            "after the merging of components by their ridgeline (Hennig, 2010)."
         )
     return sentences
 
@@ -205,14 +206,17 @@ def _checks(result: Fitted) -> list[str]:
         )
     if stability := result.computed.get("stability"):
         sentences.append(
-            "Stability is each cluster's mean Jaccard index (Hennig, 2007) over "
-            f"{len(stability.jaccard):,} bootstrap resamples, each clustered from scratch."
+            f"Stability is each cluster's mean Jaccard index over {len(stability.jaccard):,} "
+            "bootstrap resamples, each clustered from scratch. Clusters were paired one to one, "
+            "where the original measure takes each one's best match (Hennig, 2007)."
         )
     if intervals := result.computed.get("intervals"):
         sentences.append(
-            f"Intervals are {100 * intervals.level:g}% bias-corrected percentile intervals (Efron "
-            f"and Tibshirani, 1993) from {intervals.n_resamples:,} bootstrap resamples, of which "
-            f"{intervals.n_collapsed} collapsed."
+            f"{100 * intervals.level:g}% intervals come from {intervals.n_resamples:,} bootstrap "
+            f"resamples, of which {intervals.n_collapsed} collapsed. Those of spreads are normal "
+            "intervals for the logarithm. The others are bias-corrected percentile intervals "
+            "(Efron and Tibshirani, 1993), widened for small clusters, and for a point mass to at "
+            "least its Jeffreys interval."
         )
     return sentences
 

@@ -127,4 +127,4 @@ class _Finisher:
             structures,
             lambda at: np.tile(stats, (len(sets[at]), 1, 1)),
         )
-        self.final.run(k, starts, rules, self.final.best_score())
+        self.final.run(k, starts, rules)

@@ -87,9 +87,9 @@ def _partitions(search: Search, views: Views, k: int, sets: Array) -> Partitions
     below, known = sets[np.isfinite(search.score(k - 1)[sets])], search.problem.table.known
     labels = search.labels(k - 1, below) if len(below) else None
     inliers = labels < k - 1 if labels is not None and len(below) == len(sets) else None
-    parts = [moves.fresh(views, k, sets, inliers)]
+    parts = [moves.fresh(views, k, sets, search.problem.options.seed, inliers)]
     if labels is not None:
-        parts.append(moves.splits(views, k, below, labels))
+        parts.append(moves.splits(views, k, below, search.problem.options.seed, labels))
     if known is not None and k == search.problem.n_known:
         parts.append(Partitions.named("known labels", sets, np.tile(known, (len(sets), 1))))
     return concatenate(parts)
@@ -113,7 +113,9 @@ def _structures_to_start_with(
 def _force(search: Search, views: Views, k: int, sets: Array) -> None:
     """Fit more clusters than the data hold, from which free weights let one dwindle away."""
     problem, rules = search.problem, rough_rules(search.problem)
-    partitions = concatenate([moves.even(views, k, sets), moves.fresh(views, k, sets)])
+    partitions = concatenate(
+        [moves.even(views, k, sets), moves.fresh(views, k, sets, problem.options.seed)]
+    )
     free = _structures_to_start_with(search, k, problem.choices(k))[-1]
     equal = free._replace(equal_weights=problem.options.equal_weights is not False)
     for structure, max_iter in ((free, rules.max_iter), (equal, rules.max_iter), (equal, 0)):
@@ -131,7 +133,8 @@ def _split_and_merge(search: Search, views: Views) -> None:
         for k in np.unique(best_k[sets]).tolist():
             at_k = sets[(best_k[sets] == k) & np.isfinite(before[sets])]
             if k > 1 and len(at_k) and not (has_split and k + 1 in search.candidates):
-                short_runs(search, k + 1, moves.splits(views, k + 1, at_k, search.labels(k, at_k)))
+                seed, labels = search.problem.options.seed, search.labels(k, at_k)
+                short_runs(search, k + 1, moves.splits(views, k + 1, at_k, seed, labels))
             _merge_into(search, views, k, at_k)
             _merge_into(search, views, k - 1, at_k)
         after = search.best_score()

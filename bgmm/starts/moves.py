@@ -39,8 +39,8 @@ class Partitions(NamedTuple):
         return take(self, list(kept.values()))
 
 
-def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Partitions:
-    """Return a k-means partition of each view of each data set. They depend on no seed."""
+def fresh(views: Views, k: int, sets: Array, seed: int, inliers: Array | None = None) -> Partitions:
+    """Return a k-means partition of each view of each data set."""
     if k == 1:
         return Partitions.named(
             "all rows", sets, np.zeros((len(sets), len(views.weights)), np.int16)
@@ -50,7 +50,7 @@ def fresh(views: Views, k: int, sets: Array, inliers: Array | None = None) -> Pa
     def partition(numbered: tuple[int, str]) -> Partitions:
         draw, view = numbered
         labels = views.kmeans(
-            view, k, seeds_for(0, k, draw).repeat(len(sets)), sets, tries, inliers
+            view, k, seeds_for(seed, k, draw).repeat(len(sets)), sets, tries, inliers
         )
         return Partitions.named(f"{view} k-means", sets, labels)
 
@@ -64,9 +64,9 @@ def seeded(views: Views, k: int, sets: Array, seed: int, draw: int) -> Partition
     return Partitions.named(f"{view} k-means {draw + 1}", sets, labels)
 
 
-def splits(views: Views, k: int, sets: Array, labels: Array) -> Partitions:
+def splits(views: Views, k: int, sets: Array, seed: int, labels: Array) -> Partitions:
     """Return partitions into k from those (S, n) into k - 1: of a cluster, or of the noise."""
-    halves = _halves(views, k, sets, labels[:, None] == np.arange(k - 1)[:, None])
+    halves = _halves(views, k, sets, seed, labels[:, None] == np.arange(k - 1)[:, None])
     gains = _ward(*_means(views, sets, halves == 0), *_means(views, sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
     for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
@@ -116,9 +116,9 @@ def even(views: Views, k: int, sets: Array) -> Partitions:
     )
 
 
-def _halves(views: Views, k: int, sets: Array, members: Array) -> Array:
+def _halves(views: Views, k: int, sets: Array, seed: int, members: Array) -> Array:
     """Cut each of the k - 1 clusters that are marked in (S, k - 1, n) in two, labelled 0 and 1."""
-    seeds = np.tile(seeds_for(0, k, 1000 + np.arange(k - 1)), len(sets))
+    seeds = np.tile(seeds_for(seed, k, 1000 + np.arange(k - 1)), len(sets))
     each_set, flat = sets.repeat(k - 1), members.reshape(-1, members.shape[2])
     parts = views.workers.map(
         lambda at: views.kmeans(JOINT, 2, seeds[at], each_set[at], _SPLIT_TRIES, flat[at]),

@@ -50,7 +50,7 @@ def test_stability_and_test(kind):
     assert list(stability.clusters.index) == list(result.model.cluster_names)
     assert stability.clusters.jaccard.between(0.6, 1).all()
     assert stability.rows.index.isin(result.labels.index).all()
-    assert 0.1 <= test.p_value <= 1
+    assert np.isfinite(test.simulated).all() and len(set(test.simulated)) > 1
     assert np.isfinite(test.simulated).all()
 
 

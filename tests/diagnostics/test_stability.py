@@ -111,3 +111,16 @@ def test_impossible_values_of_k_are_explained(values, message):
 def test_a_cluster_of_the_least_size_does_not_collapse_in_every_other_resample():
     cells = np.random.default_rng(0).normal(size=(6, 50)) + 8 * (np.arange(6) % 2)[:, None]
     assert bgmm.fit(cells, n_components=2).stability(40).clusters.jaccard.min() > STABLE
+
+
+def test_the_stability_of_one_k_does_not_depend_on_the_others_listed():
+    result = fitted("factors")
+    tables = (result.stability_by_k(listed, 6) for listed in ([4], [2, 3, 4], [4, 6]))
+    alone, *others = (table.set_index("n_components").loc[4].tolist() for table in tables)
+    assert others == [alone, alone]
+
+
+@pytest.mark.parametrize("n", [21_000, 30_000])
+def test_resamples_are_independent_of_the_choice_of_rows(n):
+    gaussian, beta, _ = Design(n, 12, 2, 9, n_factors=1).draw(0)
+    assert bgmm.fit(gaussian, beta, covariance="factor").stability(4).clusters.jaccard.min() > 0.95

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 import bgmm
+from experiments.corpus import read_labelled
 from experiments.scenarios import load_scenarios
 from experiments.scenarios.sampling import draw_replicate
 from tests.helpers import assert_finds, clusters, punch, same_partition, with_factors
@@ -131,8 +132,9 @@ def test_factor_labels_ignore_units_seed_order_and_threads():
     units, order = 10 ** np.linspace(-6, 6, 30), np.random.default_rng(0).permutation(300)
     for blocks in [(gaussian * units, beta), (gaussian + 1e8, 1 - beta)]:
         pd.testing.assert_series_equal(bgmm.fit(*blocks).labels, expected.labels)
-    shuffled = bgmm.fit(gaussian[order], beta[order], random_state=5)
+    shuffled = bgmm.fit(gaussian[order], beta[order])
     assert list(shuffled.labels) == list(expected.labels[order])
+    assert_finds(bgmm.fit(gaussian, beta, random_state=5), expected.labels)
     pd.testing.assert_frame_equal(
         bgmm.fit(gaussian, beta, n_jobs=3).criteria, expected.criteria, check_exact=True
     )
@@ -144,7 +146,7 @@ def test_equal_clusters_are_numbered_alike_in_any_order():
     expected = bgmm.fit(values).labels
     for seed in range(3):
         order = np.random.default_rng(seed).permutation(120)
-        assert list(bgmm.fit(values[order], random_state=seed).labels) == list(expected[order])
+        assert list(bgmm.fit(values[order]).labels) == list(expected[order])
 
 
 @pytest.mark.parametrize(
@@ -165,3 +167,17 @@ def test_a_given_k_follows_a_signal_too_faint_for_any_column():
     rng, labels = np.random.default_rng(0), np.arange(150) % 2
     values = rng.normal(size=(150, 600)) + np.outer(labels, rng.choice([-0.2, 0.2], 600))
     assert_finds(bgmm.fit(values, n_components=2), labels, 0.7)
+
+
+def test_the_seed_reaches_the_default_starts():
+    cloud = np.random.default_rng(0).normal(size=(200, 6))
+    first, again, other = (bgmm.fit(cloud, random_state=seed).starts for seed in (1, 1, 2))
+    assert first.equals(again) and not first.equals(other)
+
+
+@pytest.mark.parametrize("k", [3, 4, 5])
+def test_the_winner_is_never_an_abandoned_run(real_data, k):
+    table = read_labelled(real_data, "tcga_brca", "pam50", "tcga_brca")
+    result = bgmm.fit(table.gaussian, table.beta, n_components=k)
+    assert result.converged
+    assert result.model.structure.noise == (result.labels == -1).any()
