@@ -64,11 +64,6 @@ def yeast(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(map(_yeast_row, tables))
 
 
-def yeast_scores(table: LabelledTable) -> pd.DataFrame:
-    """A row for each seed: K, ARI, the histones, those in their main cluster, and its size."""
-    return pd.DataFrame(_yeast_score(table.subsample(seed), seed) for seed in SEEDS)
-
-
 def _twins_k(table: LabelledTable, seed: int) -> int:
     return count_clusters(default_labels(*twin(table, table.rng(seed)), seed))
 
@@ -135,7 +130,7 @@ def _yeast_score(table: LabelledTable, seed: int) -> dict[str, float]:
 
 
 def _yeast_row(table: LabelledTable) -> dict[str, object]:
-    scores = yeast_scores(table)
+    scores = pd.DataFrame(_yeast_score(table.subsample(seed), seed) for seed in SEEDS)
     return {
         "set": table.name,
         "genes": len(table.classes),

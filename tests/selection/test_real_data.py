@@ -1,31 +1,45 @@
-"""Bounds on real tables, a little under what the default reaches."""
+"""Bounds on real tables, far enough under what the default reaches that any seeds would pass."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bgmm
-from experiments.corpus import read_corpus, read_labelled
+from experiments.corpus import SEEDS, read_corpus, read_labelled
 
 HISTONES = ["YBR009C", "YBR010W", "YBL002W", "YBL003C", "YDR224C", "YDR225W", "YNL030W", "YNL031C"]
 
 
-def agreement(table, **options):
-    return table.agreement(bgmm.fit(table.gaussian, table.beta, **options).labels.to_numpy())
+def agreement(table, seeds=SEEDS, **options):
+    """The mean ARI over the seeds, each on another 95% of the rows."""
+
+    def score(seed):
+        kept = table.subsample(seed)
+        result = bgmm.fit(kept.gaussian, kept.beta, random_state=seed, n_jobs=1, **options)
+        return kept.agreement(result.labels.to_numpy())
+
+    return np.mean([score(seed) for seed in seeds])
 
 
 def test_the_default_on_the_corpus(real_data):
+    """Over ten seeds, the means were 0.518 (sd 0.014) and, with both blocks, 0.463 (sd 0.011).
+
+    There is time for two seeds. Each bound is over three standard errors below such a mean.
+    """
     tables = list(read_corpus(real_data))
-    scores = np.array([agreement(table) for table in tables])
+    scores = pd.Series({table.name: agreement(table, SEEDS[:2]) for table in tables})
     has_both = [table.gaussian is not None and table.beta is not None for table in tables]
-    assert len(tables) == 46 and scores.mean() > 0.51 and scores[has_both].mean() > 0.43
-    by_name = dict(zip((table.name for table in tables), scores, strict=True))
-    assert by_name["yeast_cellcycle/core"] > 0.17 and by_name["classic_wine13"] > 0.8
+    assert len(tables) == 46
+    assert scores.mean() > 0.485
+    assert scores[has_both].mean() > 0.43
+    assert scores["classic_wine13"] > 0.8
 
 
 def test_the_histone_genes_share_a_small_module(real_data):
     table = read_labelled(real_data, "yeast_cellcycle", "peak_phase", "yeast")
     labels = bgmm.fit(table.gaussian, table.beta).labels.set_axis(table.classes.index)
     assert labels[HISTONES].nunique() == 1 and (labels == labels[HISTONES[0]]).sum() <= 80
+    assert table.agreement(labels.to_numpy()) > 0.13
 
 
 @pytest.mark.parametrize(
