@@ -117,7 +117,8 @@ top_variable, random_state, progress
         self.is_beta_ = _mask(chosen(X) if callable(chosen) else chosen, self._columns())
         per_row = {"sample_weight": sample_weight, "known_labels": known_labels}
         options = {name: _by_position(value) for name, value in (options | per_row).items()}
-        result = fit(*self._split(values), **options | {"n_jobs": self._n_jobs()})
+        options["n_jobs"] = self._n_jobs()
+        result = fit(*self._split(values), **options)
         self.model_, self.criteria_ = result.model, result.criteria
         self.n_components_, self.weights_ = result.n_components, result.model.weights
         self.converged_, self.n_iter_ = result.converged, result.n_iter
