@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bgmm.annotation import annotate as annotate
     from bgmm.families.beta import Beta as Beta
     from bgmm.families.categorical import Categorical as Categorical
     from bgmm.families.gaussian import Gaussian as Gaussian
     from bgmm.families.independent import Family as Family
     from bgmm.fitting import fit as fit
-    from bgmm.integrations.annotation import annotate as annotate
     from bgmm.io.tables import read_table as read_table
     from bgmm.model.mixture import Mixture as Mixture
     from bgmm.model.mixture import load as load
@@ -25,7 +25,7 @@ _HOMES = {
     "FitResult": "bgmm.result",
     "Gaussian": "bgmm.families.gaussian",
     "Mixture": "bgmm.model.mixture",
-    "annotate": "bgmm.integrations.annotation",
+    "annotate": "bgmm.annotation",
     "fit": "bgmm.fitting",
     "load": "bgmm.model.mixture",
     "read_table": "bgmm.io.tables",

@@ -10,9 +10,8 @@ from bgmm.data.profile import informative_columns, profile
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import with_families
-from bgmm.families.protocol import BlockFamily
+from bgmm.families.protocol import BlockFamily, BlockSummary, Columns
 from bgmm.families.structure import AUTO, Structure
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.methods import resolve
 from bgmm.selection import criteria
 from bgmm.selection.choosing import choose, factor_blocks

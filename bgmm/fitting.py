@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.data import checks
 from bgmm.data.dataset import Dataset, assemble, read_blocks
-from bgmm.data.keeping import detached, is_mapped
-from bgmm.data.profile import Profile, informative_columns, profile
+from bgmm.data.profile import Profile, informative_columns, profile, refuse_flaws
+from bgmm.data.table import detached, is_mapped
 from bgmm.data.variable import most_variable_in
 from bgmm.families.catalog import title, with_families
 from bgmm.families.protocol import BlockFamily
@@ -174,7 +173,7 @@ def _fit(
     dataset: Dataset, covariates: Any, options: Options, workers: Workers, progress: bool | None
 ) -> FitResult:
     facts = profile(dataset.table, dataset.families, workers)
-    checks.refuse_flaws(dataset, facts)
+    refuse_flaws(dataset, facts)
     kept = informative_columns(facts)
     top: dict[str, Array] = _top_columns(dataset, options, workers)
     kept |= {name: np.intersect1d(kept[name], top[name]) for name in top}

@@ -11,7 +11,7 @@ from bgmm.diagnostics.fitted import Fitted
 
 # Annotations keep these names in quotes: `inspect.signature` evaluates unquoted ones, and fails.
 if TYPE_CHECKING:
-    from bgmm.diagnostics.classes import Agreement
+    from bgmm.diagnostics.associations import Agreement
     from bgmm.diagnostics.intervals import Intervals
     from bgmm.diagnostics.likelihood_ratio import LikelihoodRatioTest
     from bgmm.diagnostics.stability import Stability
@@ -108,7 +108,7 @@ class FitResult(Fitted):
             another row), the `margin` in standard deviations over the nearest other clusters, by
             which features are ranked, and `n_observed`, the cluster's cells.
         """
-        from bgmm.diagnostics.markers import markers
+        from bgmm.diagnostics.features import markers
 
         return markers(self, n)
 
@@ -136,7 +136,7 @@ class FitResult(Fitted):
             By criterion: its `n_components`, `value` and `structure`, the `runner_up` K, the `gap`
             to it, and whether the choice is `at_limit`, the largest K tried.
         """
-        from bgmm.diagnostics.choice import criterion_choices
+        from bgmm.diagnostics.fitted import criterion_choices
 
         return criterion_choices(self.criteria)
 
@@ -150,8 +150,8 @@ class FitResult(Fitted):
         progress: bool | None = None,
     ) -> "LikelihoodRatioTest":  # noqa: UP037
         """Test K clusters, by default the chosen K, against K + 1 by a parametric bootstrap."""
-        from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
+        from bgmm.diagnostics.resampling import Effort
 
         effort = Effort.checked("n_simulations", n_simulations, random_state, n_jobs, progress)
         self.computed["test"] = likelihood_ratio_test(self, n_components, effort)
@@ -168,8 +168,8 @@ class FitResult(Fitted):
         progress: bool | None = None,
     ) -> "Intervals":  # noqa: UP037
         """Bootstrap intervals for the weights, and the parameters of all or some `features`."""
-        from bgmm.diagnostics.effort import Effort
         from bgmm.diagnostics.intervals import intervals
+        from bgmm.diagnostics.resampling import Effort
 
         effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
         self.computed["intervals"] = intervals(self, effort, level, features)
@@ -184,7 +184,7 @@ class FitResult(Fitted):
         progress: bool | None = None,
     ) -> "Stability":  # noqa: UP037
         """Measure how well each cluster is found again in bootstrap resamples."""
-        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.resampling import Effort
         from bgmm.diagnostics.stability import stability
 
         effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
@@ -201,7 +201,7 @@ class FitResult(Fitted):
         progress: bool | None = None,
     ) -> pd.DataFrame:
         """Measure the stability at several K: by default, from 2 to the largest searched."""
-        from bgmm.diagnostics.effort import Effort
+        from bgmm.diagnostics.resampling import Effort
         from bgmm.diagnostics.stability import stability_by_k
 
         effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
@@ -246,7 +246,7 @@ class FitResult(Fitted):
             row's cluster to another), its `share` of the total, and `agreement_alone`, the share
             of rows that this block alone puts in the same cluster.
         """
-        from bgmm.diagnostics.shares import block_shares
+        from bgmm.diagnostics.components import block_shares
 
         return block_shares(self.diagnostic_rows)
 
@@ -273,13 +273,13 @@ class FitResult(Fitted):
             mean square beyond chance), the `strongest` and its features, whether it is `modelled`,
             and whether it `may_inflate_k`.
         """
-        from bgmm.diagnostics.correlation import residual_correlation
+        from bgmm.diagnostics.goodness import residual_correlation
 
         return residual_correlation(self)
 
     def agreement(self, classes: Any) -> "Agreement":  # noqa: UP037
         """Compare the clusters with known classes: a Series or dict by id, or an array (n,)."""
-        from bgmm.diagnostics.classes import agreement
+        from bgmm.diagnostics.associations import agreement
 
         return agreement(self, classes)
 

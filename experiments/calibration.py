@@ -13,8 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 import bgmm
 from bgmm.diagnostics.intervals import Intervals
-from bgmm.support.progress import progress_bar
-from bgmm.support.workers import usable_cores
+from bgmm.support.workers import progress_bar, usable_cores
 from experiments.command_line import MAX_REPS, short_errors, whole
 from experiments.scenarios import Replicate, Scenario, draw_replicate, load_scenarios
 

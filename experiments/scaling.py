@@ -160,7 +160,7 @@ def iterations() -> None:
     with cluster("4GB"):
         for layout, own in zip(layouts, times, strict=True):
             own.append(pass_time(lazy_draws(*layout)))
-        with mock.patch("bgmm.data.distributed.pieces.SMALLEST", 0):  # pieces with next to no work
+        with mock.patch("bgmm.data.distributed.table.SMALLEST", 0):  # pieces with next to no work
             few, many = pass_time(lazy_draws(4, 6000)), pass_time(lazy_draws(104, 240))
     header = ["Rows x 20", "Memory, 1 thread", "Memory, all threads", "Dask threads", "2 workers"]
     names = (f"{count * length:,}" for count, length in layouts)

@@ -7,11 +7,25 @@ from typing import Any
 
 import pandas as pd
 
-from bgmm.cli import exports
 from bgmm.cli.arguments import FIT_OPTIONS, MAIN_BLOCKS
-from bgmm.cli.folder import ASSIGNMENTS, MODEL, check_folder, remove_stale, write_assignments
-from bgmm.cli.inputs import InputFile, read_blocks, read_sample_table, sample_ids
-from bgmm.cli.per_row import read_labels, read_weights
+from bgmm.cli.folder import (
+    ASSIGNMENTS,
+    MODEL,
+    check_folder,
+    remove_stale,
+    result_tables,
+    table_names,
+    write_assignments,
+    write_heatmap,
+)
+from bgmm.cli.inputs import (
+    InputFile,
+    read_blocks,
+    read_labels,
+    read_sample_table,
+    read_weights,
+    sample_ids,
+)
 from bgmm.cli.wording import in_flags, listed
 from bgmm.data.alignment import matching, respelled
 from bgmm.diagnostics.summary import summarise
@@ -31,7 +45,7 @@ def run(arguments: Namespace) -> str:
     """Fit the files and write the results. Return the text to print."""
     inputs = [source.path for source in arguments.sources]
     inputs += [getattr(arguments, name) for name in _FILE_FLAGS]
-    check_folder(arguments.out, [*_OUTPUTS, *exports.table_names(arguments)], inputs)
+    check_folder(arguments.out, [*_OUTPUTS, *table_names(arguments)], inputs)
     files = read_blocks(arguments, arguments.sources)
     _orient(files, arguments)
     ids = sample_ids(files)
@@ -115,7 +129,7 @@ def _by_result_ids(file: InputFile, result: FitResult, notes: list[str]) -> pd.D
 
 def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Namespace) -> str:
     """Write every file, and return the summary with their names."""
-    tables = exports.tables(result, annotations, arguments)
+    tables = result_tables(result, annotations, arguments)
     summary = _summary(result)
     with atomic_folder(arguments.out) as drafts:
         write_assignments(drafts, result.labels, 1 - result.uncertainty, result.responsibilities)
@@ -125,7 +139,7 @@ def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Names
         (drafts / _SUMMARY).write_text(f"{summary}\n", "utf-8", "backslashreplace")
         result.report(drafts / _REPORT, annotations=annotations)
         if arguments.heatmap:
-            exports.write_heatmap(result, annotations, arguments.heatmap)
+            write_heatmap(result, annotations, arguments.heatmap)
     remove_stale(arguments.out, written := [*_OUTPUTS, *tables])
     figure = f"\nDrew {arguments.heatmap}" * bool(arguments.heatmap)
     return f"{summary}\n\nWrote to {arguments.out}: {', '.join(written)}{figure}"

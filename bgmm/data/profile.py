@@ -1,4 +1,4 @@
-"""Facts about every column that add up across chunks, so that no one needs to hold all rows."""
+"""Facts about every column that add up across chunks, and the flaws that they show."""
 
 import functools
 from collections.abc import Mapping
@@ -6,12 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgmm.data.blocks import label
+from bgmm.data.dataset import Dataset
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
-from bgmm.families.protocol import BlockFamily
-from bgmm.families.summary import Columns
+from bgmm.families.catalog import title
+from bgmm.families.protocol import BlockFamily, Columns
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.workers import Workers
+
+_INFINITE = (
+    "is infinite. Make it NaN if it is missing; "
+    "if it is the log of 0, add a pseudocount before taking logs"
+)
 
 
 class Flaw(NamedTuple):
@@ -101,3 +108,12 @@ def _merge(first: Profile, second: Profile) -> Profile:
     }
     flaws = second.flaws | first.flaws
     return Profile(columns, flaws, first.n + second.n, first.n_empty + second.n_empty)
+
+
+def refuse_flaws(dataset: Dataset, profile: Profile) -> None:
+    """Raise a ValueError for the first cell that cannot be modelled."""
+    for name, (row, column, value) in profile.flaws.items():
+        place = f"column {label(dataset.columns[name], column)}, row {label(dataset.ids, row)}"
+        explained = dataset.families[name].explain(value, profile.columns[name], profile.columns)
+        fault = f"{value} {_INFINITE}" if np.isinf(value) else explained
+        raise ValueError(f"{title(name)}, {place}: {fault}")

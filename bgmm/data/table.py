@@ -1,7 +1,9 @@
-"""Rows in chunks, held in memory or in a memory map."""
+"""Rows in chunks, held in memory or in a memory map, and safe from the caller's later edits."""
 
 import functools
+import mmap
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,9 @@ _MIN_BUDGET = 2**28  # bytes of packed statistics that may always be kept
 _BUDGET_PER_BYTE = 2.2  # of input in memory: enough for the two logarithms of every Beta cell
 _MAX_SHARE = 0.3  # of all memory, which also covers a memory map inside a DataFrame
 _AT_ONCE = 32  # chunks whose answers are held before they are combined
+
+_COPIED_SHARE = 0.1  # of all memory, at most
+_WATCHED_ROWS = 32
 
 
 class Table:
@@ -97,3 +102,40 @@ def _chunk_length(n_rows: int, width: int) -> int:
     n_chunks = -(-n_rows // max(1, min(length, _MAX_CHUNK_CELLS // width)))
     n_chunks += n_chunks % 2 if n_chunks > 1 else 0  # an even number divides among threads
     return max(1, -(-n_rows // (max(n_chunks, 1) * LANES))) * LANES
+
+
+def detached(table: Table) -> Table:
+    """Return a copy or, of a table that is on disk or too large, one that notices a change."""
+    if table.is_lazy:
+        return table
+    whole = table.whole._replace(weights=None if table.weights is None else table.weights.copy())
+    size = sum(block.nbytes for block in whole.blocks.values())
+    if size > _COPIED_SHARE * limits.memory_limit() or any(map(is_mapped, whole.blocks.values())):
+        return WatchedTable(whole)
+    return Table(whole._replace(blocks={name: b.copy("K") for name, b in whole.blocks.items()}))
+
+
+def is_mapped(block: Any) -> bool:
+    """Say whether an array is a view of a memory map, as that of a DataFrame can be."""
+    while isinstance(block, np.ndarray):
+        block = block.base
+    return isinstance(block, mmap.mmap)
+
+
+class WatchedTable(Table):
+    """The caller's own arrays, with a copy of some evenly spaced rows to compare them with."""
+
+    def __init__(self, whole: Chunk) -> None:
+        super().__init__(whole)
+        self._watched = np.linspace(0, self.n_rows - 1, _WATCHED_ROWS).astype(int)
+        self._seen = whole.take(self._watched).blocks
+
+    def gather(self, positions: Array) -> Chunk:
+        """Return the rows at ascending positions, unless the table has been edited."""
+        now = self.whole.take(self._watched).blocks
+        if not all(np.array_equal(now[n], seen, equal_nan=True) for n, seen in self._seen.items()):
+            raise ValueError(
+                "the data have been edited since the fit. A result keeps no copy of a memory map "
+                "or of a very large array, so fit again, and make any edits in a copy"
+            )
+        return super().gather(positions)

@@ -1,6 +1,7 @@
-"""How strongly the columns of an annotation table go with the clusters."""
+"""How the clusters go with what else is known of the rows: annotations, and known classes."""
 
 from collections.abc import Mapping, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from pandas.api.types import is_list_like
 from scipy import special
 
 from bgmm.data.alignment import per_row
+from bgmm.data.dataset import encode_labels
 from bgmm.diagnostics.fitted import Fitted
+from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy, contingency_table
 from bgmm.support.arrays import Array
 
 # Whole numbers that repeat this much are codes, like those of plates, and have no order.
@@ -100,3 +103,50 @@ def _by_levels(column: pd.Series, groups: Array) -> tuple[float, float, int, int
     strength = np.sqrt(np.clip(excess / most, 0, 1)) if most > 1e-9 else 0.0
     cluster, level = divmod(int(residuals.argmax()), len(levels))
     return strength, statistic, degrees, cluster, levels[level]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agreement:
+    """Clusters against known classes, over the rows that have a class. Each row counts once.
+
+    Attributes
+    ----------
+    table : DataFrame of shape (classes, clusters)
+        Counts of rows.
+    accuracy : float
+        The share of rows that agree under the best one-to-one matching.
+    ari : float
+        The adjusted Rand index: 1 if perfect, about 0 by chance.
+    """
+
+    table: pd.DataFrame
+    accuracy: float
+    ari: float
+
+    def describe(self) -> str:
+        """Return the scores as a sentence."""
+        return (
+            f"Over the {self.table.to_numpy().sum():,} rows with a known class, best-match "
+            f"accuracy is {self.accuracy:.1%} and the adjusted Rand index is {self.ari:.3f}."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string()}\n{self.describe()}"
+
+
+def agreement(result: Fitted, classes: Any) -> Agreement:
+    """See `FitResult.agreement`."""
+    if isinstance(classes, pd.DataFrame):
+        if classes.shape[1] != 1:
+            raise ValueError(f"classes has {classes.shape[1]} columns; pass one, as table[name]")
+        classes = classes.iloc[:, 0]
+    dataset, clusters = result.dataset, result.model.component_names
+    known, names = encode_labels("classes", classes, dataset.ids, dataset.table.n_rows)
+    if not names:
+        raise ValueError("classes is missing for every row; give at least one row a class")
+    found = clusters.get_indexer(np.asarray(result.labels))[known >= 0]
+    pair = known[known >= 0], found
+    table = pd.DataFrame(
+        contingency_table(*pair), pd.Index(names, name="class"), clusters[np.unique(found)]
+    ).reindex(columns=clusters, fill_value=0)
+    return Agreement(table, float(best_match_accuracy(*pair)), float(adjusted_rand_index(*pair)))

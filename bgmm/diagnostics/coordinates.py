@@ -7,7 +7,7 @@ import numpy as np
 from bgmm.families.protocol import BlockFamily
 from bgmm.starts.views import principal_axes
 from bgmm.support.arrays import Array
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import standardised
 
 _NARROW = 24  # columns; k-means on more of them is led astray by the ones that hold only noise
 

@@ -19,7 +19,7 @@ from bgmm.selection.search import Search
 from bgmm.selection.split_merge import rough_rules, search_from_default_starts
 from bgmm.starts.views import View, Views
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import leading_axes
+from bgmm.support.pca import leading_axes
 
 _BASIS = 64  # principal components of all rows, among which a resample finds its own axes
 _SEARCHED_ROWS, _PER_CLUSTER = 1500, 50

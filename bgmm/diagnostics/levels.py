@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.points import Embedding
 from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.separation import Embedding
 from bgmm.em.chunk import Chunk
 from bgmm.model import answers
 from bgmm.model.density import NOISE

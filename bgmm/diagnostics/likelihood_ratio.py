@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmm.diagnostics.coordinates import start_coordinates
-from bgmm.diagnostics.effort import Effort
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.fresh_searches import FreshSearch
 from bgmm.diagnostics.refits import Refit, Refitter, checked_k, freed, sound_sets
+from bgmm.diagnostics.resampling import Effort
 from bgmm.diagnostics.simulation import NullModel, unweighted
 from bgmm.families.factor.family import FACTORS
 from bgmm.families.factor.refitting import cells_of_scores

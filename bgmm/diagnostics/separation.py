@@ -1,15 +1,108 @@
-"""Whether gaps separate the clusters, or they are cuts of a continuum."""
+"""Rows as points, and whether gaps separate their clusters or they are cuts of a continuum."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.points import points_of
-from bgmm.diagnostics.sample import cluster_names
+from bgmm.diagnostics.sample import ClusterMeans, Sample, cluster_names
+from bgmm.em.chunk import Chunk
+from bgmm.families.factor.family import FACTORS
+from bgmm.families.parameters import point_masses
+from bgmm.families.protocol import BlockFamily
+from bgmm.model.mixture import Mixture
 from bgmm.selection.gaps import GAP, valleys
 from bgmm.support.arrays import Array
 
 _FEW_AXES, _ROWS_PER_AXIS = 24, 5  # with more axes, a line that parts any two groups can be found
+
+
+class _Standardised(NamedTuple):
+    """A block's columns on the real line, in standard deviations."""
+
+    family: BlockFamily
+    low: Array  # (p,), like the rest: cells are held to the sample's, short of the family's ends
+    high: Array
+    centre: Array
+    deviation: Array
+
+    @classmethod
+    def of(cls, family: BlockFamily, cells: Array, memberships: Array) -> _Standardised:
+        inside = np.where(np.isin(cells, family.bounds), np.nan, cells)
+        low, high = np.fmin.reduce(inside), np.fmax.reduce(inside)
+        low, high = np.where(low < high, low, -np.inf), np.where(low < high, high, np.inf)
+        means = ClusterMeans.of(family.unbounded(cells.clip(low, high)), memberships)
+        return cls(family, low, high, means.centre, means.deviation)
+
+    def __call__(self, cells: Array) -> Array:
+        line = self.family.unbounded(cells.clip(self.low, self.high))
+        return np.nan_to_num((line - self.centre) / self.deviation, copy=False)
+
+
+class _Indicators(NamedTuple):
+    """A centred indicator for each level of each column."""
+
+    columns: Array  # (m,), like the rest
+    codes: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, model: Mixture, block: str) -> _Indicators:
+        atoms, chances = point_masses(model.parameters[block])
+        shares = np.average(chances, axis=0, weights=model.weights)
+        used = np.nonzero(shares)
+        return cls(used[1], atoms[used], shares[used])
+
+    def __call__(self, cells: Array) -> Array:
+        cells = cells[:, self.columns]
+        return np.where(np.isnan(cells), 0.0, (cells == self.codes) - self.shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """A map from rows to centred points, the same whichever rows it is given.
+
+    Factor scores stand for the blocks in their space. A column has a variance of about 1.
+    """
+
+    model: Mixture
+    blocks: dict[str, _Standardised | _Indicators]
+
+    @classmethod
+    def of(cls, sample: Sample) -> Embedding:
+        """Take the scales from a fit's rows."""
+        model = sample.model
+        return cls(
+            model,
+            {
+                name: _Indicators.of(model, name)
+                if model.families[name].has_coordinates
+                else _Standardised.of(model.families[name], cells, sample.memberships)
+                for name, cells in sample.blocks.items()
+                if name in model.independent_parts()[1]
+            },
+        )
+
+    def __call__(self, scored: Chunk) -> Array:
+        """Return the points (n, d) of rows that have been through `Mixture.with_scores`."""
+        parts = [embed(scored.cells(name)) for name, embed in self.blocks.items()]
+        if self.model.factors:
+            space, family = self.model.factors.space, self.model.independent_parts()[0][FACTORS]
+            per_block = len(space.loadings) / len(space.families)  # each has a variance of 1 in all
+            parts.insert(0, family.unbounded(scored.blocks[FACTORS]) * np.sqrt(per_block))
+        return np.hstack(parts)
+
+    def total_variance(self, points: Array) -> float:
+        """Return the variance of points (n, d), and of what the factors leave out of them."""
+        n_joined = len(self.model.factors.space.loadings) if self.model.factors else 0
+        return float(n_joined + points[:, self.model.n_factors :].var(axis=0).sum())
+
+
+def points_of(sample: Sample) -> Array:
+    """Return the sample's own points (n, d)."""
+    return Embedding.of(sample)(sample.scored)
 
 
 def gaps(result: Fitted) -> pd.DataFrame:

@@ -15,8 +15,7 @@ from bgmm.families.factor.refitting import cells_of_scores
 from bgmm.families.factor.scaling import fit_scalings, undo_scalings
 from bgmm.selection.search import Search
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import leading_axes, noise_edge
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import leading_axes, noise_edge, standardised
 from bgmm.support.workers import SERIAL
 
 _MOST_FACTORS = 16

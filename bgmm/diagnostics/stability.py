@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.effort import Effort, batch_size
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.fresh_searches import FreshSearch
 from bgmm.diagnostics.refits import Refitter, checked_k
-from bgmm.diagnostics.resampling import match_clusters, resampled
+from bgmm.diagnostics.resampling import Effort, batch_size, match_clusters, resampled
 from bgmm.diagnostics.sample import cluster_names
 from bgmm.support import limits
 from bgmm.support.arrays import Array

@@ -2,19 +2,20 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.choice import criterion_choices
-from bgmm.diagnostics.correlation import residual_correlation
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.markers import Marker, leading_markers
-from bgmm.diagnostics.outliers import every_rival_collapsed, gross_outliers
+from bgmm.diagnostics.features import Marker, leading_markers
+from bgmm.diagnostics.fitted import Fitted, criterion_choices
+from bgmm.diagnostics.goodness import residual_correlation
 from bgmm.diagnostics.sample import Sample
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.uncertainty import sample_uncertainty
+from bgmm.em.fits import Status
 from bgmm.families.catalog import block_label, title
 from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture
+from bgmm.support.arrays import Array
 from bgmm.support.phrases import counted, first_few, listed
 from bgmm.support.workers import Workers
 
@@ -25,6 +26,9 @@ _SUBDIVISIONS = (
     "To cut the rows into k groups all the same, fit with n_components=k or take labels_at(k). "
     "No gap need separate such groups."
 )
+
+_GROSS = 6.0  # standard deviations from the median, judged by the outer deciles
+_DECILES_IN_DEVIATIONS = 2.56
 
 
 class Summary(NamedTuple):
@@ -224,3 +228,23 @@ def _aligned(table: pd.DataFrame) -> list[str]:
         pad = str.ljust if name in ("cluster", "marked by") else str.rjust
         columns.append([pad(cell, max(map(len, [name, *cells]))) for cell in [name, *cells]])
     return ["  ".join(["", *row]).rstrip() for row in zip(*columns, strict=True)]
+
+
+def every_rival_collapsed(result: Fitted) -> bool:
+    """Say whether K = 1 won only because every fit with more clusters collapsed."""
+    rivals = [one.status for one in result.outcome.candidates if one.n_clusters > 1]
+    return result.n_components == 1 and set(rivals) == {Status.COLLAPSED}
+
+
+def gross_outliers(result: Fitted) -> Array:
+    """Return the positions in the table of the rows that have a wild cell, the wildest first."""
+    sample, distances = result.diagnostic_rows, np.zeros(len(result.diagnostic_rows.weights))
+    for name, cells in sample.blocks.items():
+        if (family := result.model.families[name]).has_coordinates:
+            continue
+        line = family.unbounded(cells[:, ~np.isnan(cells).all(axis=0)])
+        low, middle, high = np.nanquantile(line, [0.1, 0.5, 0.9], axis=0)
+        deviations = np.where(high > low, high - low, np.inf) / _DECILES_IN_DEVIATIONS
+        distances = np.fmax(distances, np.fmax.reduce(np.abs(line - middle) / deviations, axis=1))
+    order = np.argsort(-distances, kind="stable")
+    return sample.positions[order[distances[order] > _GROSS]]

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.table import Table
-from bgmm.diagnostics.effort import batch_size
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.fresh_searches import FreshSearch
 from bgmm.diagnostics.refits import Refitter, sound_sets
-from bgmm.diagnostics.resampling import match_clusters
+from bgmm.diagnostics.resampling import batch_size, match_clusters
 from bgmm.diagnostics.sample import Sample, choose_rows
 from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array

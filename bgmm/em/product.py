@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.em.fits import Fits
-from bgmm.em.layout import Layout
-from bgmm.em.term import LatentTerm, Term, Update
+from bgmm.em.term import LatentTerm, Layout, Term, Update
 from bgmm.kernels.batches import add_log_weights, fit_weights
 from bgmm.support.arrays import Array
 

@@ -9,7 +9,7 @@ import numpy as np
 from bgmm.em import passes
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits, Status, Step
-from bgmm.em.packing import Packed, pack
+from bgmm.em.passes import Packed, pack
 from bgmm.em.product import Coefficients, Product
 from bgmm.kernels.batches import check_sizes
 from bgmm.support.arrays import Array, Flags, concatenate, map_fields, take

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.em.layout import Layout
-from bgmm.em.term import Term, View
+from bgmm.em.term import Layout, Term, View
 from bgmm.families import logit_link
 from bgmm.families.continuous import ClusterMoments, ContinuousFamily
 from bgmm.families.exponential import ExponentialFamily, Moments
@@ -15,9 +14,9 @@ from bgmm.families.independent import IndependentTerm
 from bgmm.families.inflated import Atoms, inflated
 from bgmm.families.parameters import BetaParameters, no_spikes
 from bgmm.families.prior import FLOOR, SpreadPrior, survey
+from bgmm.families.protocol import BlockSummary, Columns
 from bgmm.families.stored import ROUNDING, Entries
 from bgmm.families.structure import AUTO, Structure
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.kernels.beta import FIELDS, fit_shapes, log_beta
 from bgmm.kernels.logarithm import log
 from bgmm.kernels.simd import LANES

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.em.layout import Layout
-from bgmm.em.term import Term, View
+from bgmm.em.term import Layout, Term, View
 from bgmm.families.independent import IndependentTerm
 from bgmm.families.inflated import FLOOR, Atoms, Masses
 from bgmm.families.parameters import CategoricalParameters, with_atoms
-from bgmm.families.protocol import BlockFamily
+from bgmm.families.protocol import BlockFamily, BlockSummary, Columns
 from bgmm.families.stored import Entries
 from bgmm.families.structure import Structure
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.support.arrays import Array
 from bgmm.support.phrases import first_few
 

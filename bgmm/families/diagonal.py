@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bgmm.em.layout import Layout
-from bgmm.em.term import View
+from bgmm.em.term import Layout, View
 from bgmm.families.exponential import ExponentialFamily, Moments
 from bgmm.families.independent import IndependentTerm
 from bgmm.families.parameters import GaussianParameters, no_spikes

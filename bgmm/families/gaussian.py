@@ -6,24 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.em.layout import Layout
-from bgmm.em.term import Term, View
+from bgmm.em.term import Layout, Term, View
 from bgmm.families import log_link
 from bgmm.families.continuous import ClusterMoments, ContinuousFamily
 from bgmm.families.diagonal import DiagonalTerm, NormalColumns, SphericalColumns
 from bgmm.families.inflated import Atoms, inflated
-from bgmm.families.loadings import Loadings, ShiftSurvey
 from bgmm.families.multivariate import MultivariateTerm
 from bgmm.families.parameters import GaussianParameters, no_spikes
 from bgmm.families.prior import PRIOR_WIDTH, SpreadPrior, survey
-from bgmm.families.shifted import ShiftedTerm
+from bgmm.families.protocol import BlockSummary, Columns
+from bgmm.families.shifted import Loadings, ShiftedTerm, ShiftSurvey
 from bgmm.families.stored import Entries
 from bgmm.families.structure import AUTO, COVARIANCES, FACTOR, UNTIED, Structure
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.support import limits
 from bgmm.support.arguments import one_of
 from bgmm.support.arrays import Array
-from bgmm.support.standardising import moments
+from bgmm.support.pca import moments
 
 _CLIP = 10  # local deviations: a cell further out sways a correlation or a loading no more
 _RIDGE = 1e-3  # keeps that correlation from being singular

@@ -6,14 +6,11 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
-from bgmm.em.layout import ONES, Layout
-from bgmm.em.term import Term, Update, View
-from bgmm.families.column_selection import Density, select_columns
-from bgmm.families.exponential import ExponentialFamily, Moments
+from bgmm.em.term import ONES, Layout, Term, Update, View
+from bgmm.families.exponential import Density, ExponentialFamily, Moments, select_columns
 from bgmm.families.parameters import take_clusters
-from bgmm.families.protocol import BlockFamily
+from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.families.stored import Entries, WrongFamily
-from bgmm.families.summary import BlockSummary
 from bgmm.kernels.columns import add_columns, read_moments
 from bgmm.support.arrays import Array
 

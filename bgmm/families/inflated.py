@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.em.layout import Layout
-from bgmm.em.term import Term, View
+from bgmm.em.term import Layout, Term, View
 from bgmm.families.exponential import ExponentialFamily, Moments
 from bgmm.families.independent import IndependentTerm
 from bgmm.support.arrays import Array

@@ -6,7 +6,7 @@ first row of a link holds the knees, with 0 for a column that is left as it is.
 
 import numpy as np
 
-from bgmm.families.spread import quantiles_of
+from bgmm.families.prior import quantiles_of
 from bgmm.support.arrays import Array
 
 # The upper decile is this many times the median, and this many times as far from it as the lower.

@@ -7,8 +7,7 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
-from bgmm.em.layout import ONES, Layout
-from bgmm.em.term import Inference, LatentTerm, Update, View
+from bgmm.em.term import ONES, Inference, LatentTerm, Layout, Update, View
 from bgmm.families.diagonal import NormalColumns, Normals
 from bgmm.families.parameters import GaussianParameters
 from bgmm.kernels.missing import condition_on_observed

@@ -11,10 +11,11 @@ from uuid import uuid4
 
 import pandas as pd
 
-from bgmm.io.escaping import escape_formula
-
 # Spreadsheets may split an unquoted cell at these, which would expose the rest as a formula.
 _OTHER_SEPARATORS = re.compile(r"[;\t\r]")
+
+# Apostrophes already there are part of the pattern, so that "=a" and "'=a" stay distinct.
+_FORMULA_START = re.compile(r"['\s]*[=+\-@]")
 
 
 def write_csv(frame: pd.DataFrame, path: str | PathLike[str], *, index: bool = True) -> None:
@@ -127,3 +128,13 @@ def _quoting(table: pd.DataFrame) -> int:
     cells = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
     text = "".join([cell for cell in cells if isinstance(cell, str)])
     return csv.QUOTE_NONNUMERIC if _OTHER_SEPARATORS.search(text) else csv.QUOTE_MINIMAL
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would evaluate."""
+    return f"'{text}" if _FORMULA_START.match(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    """Undo `escape_formula`."""
+    return text[1:] if text.startswith("'") and _FORMULA_START.match(text) else text

@@ -1,7 +1,14 @@
-"""What a model remembers of the cohort that it was fitted to, and how a new one differs."""
+"""What a model remembers of the cohort that it was fitted to, and how new rows differ from it.
 
+A responsibility compares the clusters with each other, and is near 1 however far away a row is. The
+model's density would show that, but not on a common scale once cells are missing. So distances are
+measured here in a plain way that serves every model: column by column, on the block's link.
+"""
+
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +16,13 @@ from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.gaussian import Gaussian
+from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
-from bgmm.model.reach import Reach, watched, watched_columns
+from bgmm.kernels.columns import add_huber_losses
 from bgmm.model.rescaling import Margins
 from bgmm.support.arrays import Array, Flags
-from bgmm.support.standardising import moments
+from bgmm.support.pca import moments
 from bgmm.support.workers import Workers
 
 FEWEST_ROWS = 10  # that make a cohort
@@ -27,6 +36,14 @@ CURE = (
     "Prepare it as the fitted data were (the same logs, units and normalisation) or, if its "
     "make-up is similar, pass rescale=True (on the command line, --rescale)"
 )
+
+_MAX_COLUMNS = 1000  # evenly spaced; more would not change a mean over columns
+_MAX_AXES, _COLUMNS_PER_AXIS = 10, 4
+_HUBER = 5.0  # deviations, beyond which a cell counts in proportion and not by its square
+_TAIL = 7.0  # a chi-square exceeds `_allowance` with a chance under exp(-7)
+_QUANTILE, _MARGIN, _WIDEST = 0.98, 1.5, 3.0
+_FEWEST_CELLS = 6
+_UNKNOWN = 1e150  # a spread at which no cell counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,3 +155,180 @@ def _is_z_scored(cells: Array, fitted: Margins) -> bool:
 
 def _from_standard(means: Array, deviations: Array) -> float:
     return float(np.sqrt(np.mean((means / deviations) ** 2 + np.log(deviations) ** 2)))
+
+
+class Reach(NamedTuple):
+    """The fitted rows of one block, in m of its columns.
+
+    Attributes
+    ----------
+    ends : ndarray of shape (2, m)
+        What a cell at either end of its scale counts as: the most extreme other one.
+    centres, spreads : ndarray of shape (K, m)
+        Means and deviations. None is below the pooled one, or a small cluster would be too tight.
+    axes : ndarray of shape (m, q)
+        The main directions in which rows vary inside their clusters.
+    limit : ndarray of shape ()
+        The distance beyond which a row is far.
+    tightest : ndarray of shape ()
+        The mean squared residual of the rows that lay closest to their clusters.
+    chance : ndarray of shape ()
+        The squared `offset` that the centres' own errors would give.
+    """
+
+    ends: Array
+    centres: Array
+    spreads: Array
+    axes: Array
+    limit: Array
+    tightest: Array
+    chance: Array
+
+    @classmethod
+    def of(cls, values: Array, memberships: Array) -> Reach:
+        """Measure `watched` values (n, m), given the weights (n, K) that rows give to clusters."""
+        finite = np.where(np.isinf(values), np.nan, values)
+        ends = np.nan_to_num([np.fmin.reduce(finite, axis=0), np.fmax.reduce(finite, axis=0)])
+        ends += np.outer([-1, 1], ends[0] == ends[1])  # a column of 0s and 1s alone
+        values = np.clip(values, *ends)
+        centres, deviations = _clusters(values, memberships)
+        codes = memberships.argmax(axis=1)
+        residuals = (values - centres[codes]) / deviations[codes]
+        tightest = np.quantile(_mean_squares(residuals), 1 - _QUANTILE)
+        axes = _main_axes(np.nan_to_num(residuals))
+        distances = _held_out_distances(values, memberships)
+        usual = _MARGIN * max(1.0, np.quantile(distances, _QUANTILE))
+        limit = np.clip(1.1 * distances.max(), usual, _WIDEST * usual)
+        chance = len(centres) / len(values)
+        return cls(ends, centres, deviations, axes, *map(np.asarray, (limit, tightest, chance)))
+
+    @classmethod
+    def from_arrays(cls, entries: Entries, width: int) -> Reach:
+        """Return a checked reach from a model file."""
+        shape = entries.length("centres"), len(range(width)[watched_columns(width)])
+        return cls(
+            entries.finite("ends", 2, shape[1]),
+            entries.finite("centres", *shape),
+            entries.positive("spreads", *shape),
+            entries.finite("axes", shape[1], entries.length("axes", 1)),
+            entries.positive("limit"),
+            entries.finite("tightest"),
+            entries.positive("chance"),
+        )
+
+    def distances(self, values: Array) -> Array:
+        """Return each row's distance (n, K) from each cluster, on which 1 is the limit."""
+        return _distances(self._finite(values), self.centres, self.spreads) / self.limit
+
+    def is_far(self, values: Array, guesses: Array) -> Flags:
+        """Mark the rows (n,) beyond every cluster. Most are cleared by the one that is guessed."""
+        residuals = values - self.centres.take(guesses, axis=0, mode="clip")
+        residuals /= self.spreads.take(guesses, axis=0, mode="clip")
+        squares = np.einsum("nm,nm->n", residuals, residuals)  # no less than `_distances` counts
+        far = ~(squares <= self.limit * _allowance(np.array(values.shape[1])))
+        if (suspects := np.flatnonzero(far)).size:
+            far[suspects] = self.distances(values[suspects]).min(axis=1) > 1
+        return far
+
+    def residuals(self, values: Array, codes: Array) -> Array:
+        """Return rows (n, m) in deviations from the given clusters (n,)."""
+        return (self._finite(values) - self.centres[codes]) / self.spreads[codes]
+
+    def is_too_tight(self, residuals: Array) -> bool:
+        """Say whether most rows lie closer to their clusters than almost any fitted row did."""
+        return bool(np.median(_mean_squares(residuals)) < self.tightest / _MARGIN)
+
+    def offset(self, residuals: Array) -> float:
+        """Return how many deviations a typical column is off, over some rows' residuals (n, m).
+
+        Another make-up is no offset: neither other shares of the clusters, nor a move along `axes`.
+        """
+        seen = ~np.isnan(residuals)
+        residuals = np.where(seen, residuals.clip(-_HUBER, _HUBER), 0.0)
+        # The product of two halves' means leaves out the noise that a square would count.
+        counts = np.array([seen[half::2].sum(axis=0) for half in (0, 1)])
+        if not (used := counts.all(axis=0)).any():
+            return 0.0
+        sums = np.array([residuals[half::2].sum(axis=0) for half in (0, 1)])
+        means = sums[:, used] / counts[:, used]
+        axes = np.linalg.qr(self.axes[used, : used.sum() // _COLUMNS_PER_AXIS])[0]
+        means -= means @ axes @ axes.T
+        error = 3 * np.sqrt(np.mean(1 / counts[:, used].prod(axis=0)) / used.sum())
+        return float(np.sqrt(max(np.mean(means[0] * means[1]) - self.chance - error, 0.0)))
+
+    def _finite(self, values: Array) -> Array:
+        is_end = np.isinf(values)
+        return np.where(is_end, np.clip(values, *self.ends), values) if is_end.any() else values
+
+
+def watched_columns(width: int) -> slice:
+    """Return the columns of a block on which distances are measured."""
+    return slice(None, None, -(-width // _MAX_COLUMNS))
+
+
+def watched(scale: Scale, cells: Array) -> Array:
+    """Return those columns (n, m) of a block's cells, on its scale."""
+    columns = watched_columns(cells.shape[1])
+    return scale.take(columns).to_line(np.asarray(cells[:, columns], float))
+
+
+def _clusters(values: Array, memberships: Array) -> tuple[Array, Array]:
+    """Return each cluster's means and deviations (K, m)."""
+    moments = Gaussian().moments(values, memberships)
+    means, variances = moments.means_and_variances()
+    total = np.maximum(moments.counts.sum(axis=0), 1e-300)
+    pooled = moments.squares.sum(axis=0) / total
+    centre = (moments.counts * means).sum(axis=0) / total
+    overall = pooled + (moments.counts * (means - centre) ** 2).sum(axis=0) / total
+    n_seen = (~np.isnan(values)).sum(axis=0)
+    # One row's worth of the overall variance keeps a column from being tight by chance.
+    pooled = (n_seen * pooled + overall) / (np.maximum(n_seen - len(means), 0) + 1)
+    # A column seen in a few rows alone shows no spread to judge by.
+    is_known = (overall > 1e-24 * centre**2) & (n_seen >= min(len(values), _FEWEST_CELLS))
+    return means, np.where(is_known, np.sqrt(np.maximum(variances, pooled)), _UNKNOWN)
+
+
+def _held_out_distances(values: Array, memberships: Array) -> Array:
+    """Measure each half of the rows by the other's clusters, as new rows will be measured."""
+    codes, distances = memberships.argmax(axis=1), np.zeros(len(values))
+    order = np.argsort(codes, kind="stable")  # so that each half has half of every cluster
+    halves = [order[::2], order[1::2]] if len(order) > 1 else []
+    for held, rest in itertools.permutations(halves):
+        from_each = _distances(values[held], *_clusters(values[rest], memberships[rest]))
+        distances[held] = from_each[np.arange(len(held)), codes[held]]
+    return distances
+
+
+def _distances(values: Array, centres: Array, spreads: Array) -> Array:
+    """Return the rows' squared residuals (n, K), over what so many cells may reach by chance."""
+    columns, centres, spreads = map(np.ascontiguousarray, (values.T, centres, spreads))
+    sums = np.zeros((len(centres), len(values)))
+    add_huber_losses(columns, centres, spreads, _HUBER, sums)
+    return (sums / _allowance(_count_seen(values))).T
+
+
+def _mean_squares(residuals: Array) -> Array:
+    return np.fmax(residuals**2, 0.0).sum(axis=1) / _count_seen(residuals)
+
+
+def _count_seen(values: Array) -> Array:
+    """Return the number of cells (n,) that each row has, or 1 if it has none."""
+    missing = np.isnan(values)
+    n_missing = missing.sum(axis=1) if missing.any() else np.zeros(len(values))
+    return np.maximum(values.shape[1] - n_missing, 1)
+
+
+def _allowance(counts: Array) -> Array:
+    """Return Laurent and Massart's bound on a chi-square with so many degrees of freedom."""
+    return counts + 2 * np.sqrt(_TAIL * counts) + 2 * _TAIL
+
+
+def _main_axes(residuals: Array) -> Array:
+    """Return about the leading principal axes (m, q), by two steps of subspace iteration."""
+    n_rows, width = residuals.shape
+    count = min(_MAX_AXES, width // _COLUMNS_PER_AXIS, n_rows)
+    axes = np.random.default_rng(0).standard_normal((width, count))
+    residuals = residuals.clip(-_HUBER, _HUBER)
+    for _ in range(2 if count else 0):
+        axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
+    return axes

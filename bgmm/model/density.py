@@ -10,7 +10,7 @@ import pandas as pd
 from bgmm.data.profile import first_flaw
 from bgmm.em import passes
 from bgmm.em.chunk import Chunk
-from bgmm.em.packing import pack
+from bgmm.em.passes import pack
 from bgmm.em.term import View
 from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily, continuous_among

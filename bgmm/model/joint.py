@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.em.layout import Layout
 from bgmm.em.product import Coefficients, Estimate, Product
-from bgmm.em.term import Term
+from bgmm.em.term import Layout, Term
 from bgmm.support.arrays import Array
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from bgmm.data.dataset import Dataset
-from bgmm.data.distributed.ids import LazyIds
+from bgmm.data.distributed.blocks import LazyIds
 from bgmm.data.distributed.scheduling import shared
 from bgmm.data.distributed.table import DaskTable
 from bgmm.em.chunk import Chunk

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.data.checks import refuse_flaws
 from bgmm.data.dataset import Dataset, assemble, read_blocks
-from bgmm.data.profile import profile
+from bgmm.data.profile import profile, refuse_flaws
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title

@@ -6,10 +6,9 @@ A feature is named by its column or, where two blocks share the name, as ``(bloc
 from bgmm.plots.cluster_means import profiles, time_course
 from bgmm.plots.densities import density, histogram
 from bgmm.plots.heat_map import heatmap
-from bgmm.plots.nesting import levels
 from bgmm.plots.resamples import consensus, stability, stability_by_k
 from bgmm.plots.rows import principal_components
-from bgmm.plots.search import criteria, trace
+from bgmm.plots.search import criteria, levels, trace
 
 __all__ = [
     "consensus",

@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bgmm.diagnostics.features import leading_markers
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.markers import leading_markers
-from bgmm.diagnostics.means import ClusterMeans
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.sample import ClusterMeans, Sample
 from bgmm.families.catalog import block_label
 from bgmm.plots import style
 from bgmm.plots.features import Place, is_ordered, label_with_block, named_features

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.markers import margins
+from bgmm.diagnostics.features import margins
 from bgmm.diagnostics.sample import Features, Sample
 from bgmm.families.catalog import block_label
 from bgmm.model.mixture import Mixture

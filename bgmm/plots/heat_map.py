@@ -16,7 +16,7 @@ from bgmm.diagnostics.sample import Sample
 from bgmm.families.catalog import block_label
 from bgmm.plots import style, tracks
 from bgmm.plots.features import Place, leading_features, named_features, z_scores
-from bgmm.plots.keys import Keys
+from bgmm.plots.tracks import Keys
 from bgmm.support.arguments import whole_number
 from bgmm.support.arrays import Array
 

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics import stability as resampling
-from bgmm.diagnostics.effort import Effort
 from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.resampling import Effort
 from bgmm.diagnostics.stability import DISSOLVED, STABLE, Stability
 from bgmm.plots import style, tracks
-from bgmm.plots.keys import Keys
+from bgmm.plots.tracks import Keys
 
 _MOST_ROWS = 600  # along each side of the consensus matrix
 _BAND = 0.05  # of that side

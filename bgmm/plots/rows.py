@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.points import Embedding
+from bgmm.diagnostics.separation import Embedding
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.plots import style
 from bgmm.starts.views import principal_axes

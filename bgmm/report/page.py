@@ -1,27 +1,24 @@
-"""Gathering the answers that the report shows, and writing it."""
+"""Gathering the answers that the report shows, the gravest concerns first, and writing it."""
 
 import os
 from typing import Any
 
 import pandas as pd
 
-from bgmm.diagnostics.associations import associations
-from bgmm.diagnostics.choice import best_by_k, criterion_choices
-from bgmm.diagnostics.classes import agreement
-from bgmm.diagnostics.correlation import residual_correlation
-from bgmm.diagnostics.features import rank_features
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.goodness import goodness_of_fit
-from bgmm.diagnostics.markers import markers
-from bgmm.diagnostics.shares import block_shares
-from bgmm.diagnostics.summary import summarise
+from bgmm.diagnostics.associations import agreement, associations
+from bgmm.diagnostics.components import block_shares
+from bgmm.diagnostics.features import markers, rank_features
+from bgmm.diagnostics.fitted import Fitted, best_by_k, criterion_choices
+from bgmm.diagnostics.goodness import goodness_of_fit, residual_correlation
+from bgmm.diagnostics.separation import continua
+from bgmm.diagnostics.summary import describe_gaps, on_correlation, summarise
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.io.output import atomic_path
-from bgmm.report.concerns import concerns
 from bgmm.report.figures import draw_figures
 from bgmm.report.methods import methods, settings
 from bgmm.report.refitting import compute_missing
 from bgmm.report.rendering import render
+from bgmm.support.phrases import listed
 from bgmm.support.workers import Workers
 
 _LISTED = 10  # rows of a table that ranks features or rows
@@ -29,6 +26,9 @@ _MARKERS, _FEWEST_MARKERS = 20, 3  # over all clusters, and of each
 _TRACKS = 8  # annotations over the heat map: those that go with the clusters most
 _WITH_INTERVALS = 4  # leading features
 _WORTH_LISTING = 0.01  # a row's uncertainty
+
+_DOUBTFUL = 0.1  # the share of rows that are expected to be in the wrong cluster
+_LEVEL = 0.05  # of the test of K
 
 
 def write_report(
@@ -139,3 +139,47 @@ def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
         for block, name in leading
     }
     return pd.DataFrame({"cluster": clusters, **columns}) if columns else pd.DataFrame()
+
+
+def concerns(result: Fitted, correlation: pd.DataFrame) -> list[str]:
+    """Return a sentence or two on each, the gravest first."""
+    found = []
+    if len(groups := continua(result)) < result.n_components:
+        found.append(describe_gaps(result.model, groups))
+    found += _on_stability(result) + on_correlation(correlation) + _on_search(result)
+    if (wrong := sample_uncertainty(result).mean()) > _DOUBTFUL:
+        found.append(f"About {wrong:.0%} of the rows are expected to be in the wrong cluster.")
+    return found
+
+
+def _on_stability(result: Fitted) -> list[str]:
+    if "stability" not in result.computed or result.n_components == 1:
+        return []
+    clusters = result.computed["stability"].clusters
+    if not len(weak := clusters[clusters.verdict != "stable"]):
+        return []
+    if len(weak) == len(clusters):
+        who = "No cluster is"
+    elif len(weak) == 1:
+        who = f"Cluster {weak.index[0]} is not"
+    else:
+        who = f"Clusters {listed(weak.index)} are not"
+    indices = " to ".join(dict.fromkeys(f"{end:.2f}" for end in weak.jaccard.quantile([0, 1])))
+    return [
+        f"{who} stable when the rows are resampled (mean Jaccard index {indices}; cuts of a "
+        f"single cloud reach {weak.single_cloud.iloc[0]:.2f})."
+    ]
+
+
+def _on_search(result: Fitted) -> list[str]:
+    tried, k, test = result.criteria.n_components, result.n_components, result.computed.get("test")
+    sentences = {
+        f"K = {k} is the largest that was tried, so more clusters may fit better.": (
+            tried.min() < k == tried.max()
+        ),
+        "EM was stopped before it converged.": not result.converged,
+        f"The bootstrap test prefers more than {k} clusters.": (
+            test and test.n_components == k and test.p_value <= _LEVEL
+        ),
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]

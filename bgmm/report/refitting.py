@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from bgmm.diagnostics.effort import Effort
 from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.intervals import intervals
 from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
+from bgmm.diagnostics.resampling import Effort
 from bgmm.diagnostics.stability import stability, stability_by_k
 from bgmm.families.descriptions import has_correlations
 

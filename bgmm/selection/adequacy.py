@@ -14,7 +14,7 @@ from bgmm.families.factor.scaling import Scaled
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
 from bgmm.starts.points import Points, seeds_for
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import edge_deviation, leading_axes, noise_edge
+from bgmm.support.pca import edge_deviation, leading_axes, noise_edge
 
 MAX_COLUMNS, MAX_COLUMNS_PER_ROW = 5000, 20  # beyond these, selecting columns is slow or unsound
 _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise

@@ -24,7 +24,7 @@ from bgmm.selection.regression import Regression
 from bgmm.selection.sampling import Sampled
 from bgmm.starts.regressions import partition_with_covariates
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import leading_axes
+from bgmm.support.pca import leading_axes
 from bgmm.support.phrases import listed
 from bgmm.support.workers import Workers
 

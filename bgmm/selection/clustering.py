@@ -22,8 +22,7 @@ from bgmm.selection.sampling import Sampled
 from bgmm.selection.search import Search
 from bgmm.selection.winner import assign_rows, best_model
 from bgmm.support.arrays import Array
-from bgmm.support.progress import progress_bar
-from bgmm.support.workers import Workers
+from bgmm.support.workers import Workers, progress_bar
 
 logger = logging.getLogger("bgmm")
 

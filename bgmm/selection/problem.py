@@ -12,9 +12,8 @@ from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
 from bgmm.em.rows import Rows
-from bgmm.families.protocol import BlockFamily
+from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.families.structure import AUTO, Structure
-from bgmm.families.summary import BlockSummary
 from bgmm.model.joint import Joint
 from bgmm.selection.options import Options
 from bgmm.support.arrays import Array

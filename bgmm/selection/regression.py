@@ -6,11 +6,11 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
+from bgmm.families.prior import quantiles_of
 from bgmm.families.scales import Scale
-from bgmm.families.spread import quantiles_of
 from bgmm.model.covariates import Effects
 from bgmm.support.arrays import Array, slabs
-from bgmm.support.standardising import moments
+from bgmm.support.pca import moments
 
 _POOLED = 1e-8  # the weight of a fit without clusters, which decides what they leave open
 _RIDGE = 1e-12

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bgmm.data.copies import find_copies
+from bgmm.data.duplicates import Repeats, find_copies, find_repeats
 from bgmm.data.profile import Profile
-from bgmm.data.repeats import Repeats, find_repeats
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
-from bgmm.families.protocol import BlockFamily
-from bgmm.families.summary import BlockSummary
+from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.selection.options import Options
 from bgmm.selection.problem import Problem
 from bgmm.starts.views import small_groups

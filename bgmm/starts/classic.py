@@ -7,7 +7,7 @@ import numpy as np
 from bgmm.em.chunk import Chunk
 from bgmm.families.protocol import BlockFamily
 from bgmm.support.arrays import Array
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import standardised
 
 _MANY_CELLS = 2**21  # from which a wide table is worth reducing to its axes
 _FEW_ROWS = 1000  # up to which decomposing a matrix of rows x rows takes no time to speak of

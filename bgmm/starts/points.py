@@ -3,7 +3,7 @@
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.em.packing import in_strips, pad
+from bgmm.em.passes import in_strips, pad
 from bgmm.kernels.kmeans import kmeans
 from bgmm.kernels.sweep import UNKNOWN
 from bgmm.support.arrays import Array

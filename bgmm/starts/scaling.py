@@ -6,7 +6,7 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.support.arrays import Array
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import standardised
 
 _CLIP = 5.0  # robust deviations: cells further out are clipped
 _UNIMODAL = 0.25  # the least share of its variance that a cut leaves in a column with one mode

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.families.protocol import BlockFamily
-from bgmm.families.summary import BlockSummary
+from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.starts.points import Points, seeds_for, weights_with
 from bgmm.starts.scaling import remove_shifts, robust_columns
 from bgmm.support.arrays import Array
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import standardised
 from bgmm.support.workers import SERIAL, Workers
 
 _AXES = 24  # a wider block is reduced to this many principal components

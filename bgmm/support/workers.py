@@ -1,16 +1,20 @@
-"""Threads: the one level of parallelism."""
+"""Threads, the one level of parallelism, and the bar that shows their progress."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Self
 
+import tqdm
 from threadpoolctl import ThreadpoolController
 
 # What `n_jobs=None` means, for callers that follow another convention than "all cores".
 DEFAULT_JOBS = ContextVar("DEFAULT_JOBS", default=-1)
+
+_DELAY = 1.0  # seconds: quick work shows no bar
 
 
 def usable_cores() -> int:
@@ -106,3 +110,10 @@ class Workers:
 
 
 SERIAL = Workers(1)
+
+
+def progress_bar(wanted: bool | None, **settings: Any) -> Any:
+    """Return a tqdm bar. By default it shows for long work, on a terminal or in a notebook."""
+    in_notebook = "ipykernel" in sys.modules
+    shown = in_notebook or bool(sys.stderr and sys.stderr.isatty()) if wanted is None else wanted
+    return tqdm.tqdm(disable=not shown, delay=0 if wanted else _DELAY, leave=False, **settings)

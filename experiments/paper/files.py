@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bgmm.io.escaping import unescape_formula
-from bgmm.io.output import write_csv
+from bgmm.io.output import unescape_formula, write_csv
 from experiments.harness.store import write_json
 
 FORMAT_VERSION = 1

@@ -23,7 +23,7 @@ def test_an_edit_of_what_is_not_copied_is_noticed(tmp_path, monkeypatch, is_mapp
         np.save(tmp_path / "cells.npy", cells)
         cells = np.load(tmp_path / "cells.npy", mmap_mode="r+")
     else:
-        monkeypatch.setattr("bgmm.data.keeping._COPIED_SHARE", 0)
+        monkeypatch.setattr("bgmm.data.table._COPIED_SHARE", 0)
     result = bgmm.fit(pd.DataFrame(cells, copy=False), n_components=3)
     assert np.shares_memory(result.dataset.frame("gaussian"), cells)
     cells[:, 2] *= 2

@@ -6,7 +6,7 @@ from scipy import stats
 
 import bgmm
 from bgmm.diagnostics import intervals, likelihood_ratio
-from bgmm.diagnostics.bounds import bias_corrected
+from bgmm.diagnostics.intervals import bias_corrected
 from experiments import calibration
 from experiments.support import Design
 from tests.diagnostics.cases import fitted, tables

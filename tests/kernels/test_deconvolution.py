@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bgmm.em.packing import in_strips
+from bgmm.em.passes import in_strips
 from bgmm.kernels.deconvolution import infer_with_errors, sum_with_errors
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, infer_students, sum_students

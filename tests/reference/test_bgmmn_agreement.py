@@ -3,7 +3,7 @@ import pytest
 
 from bgmm.batch import fit_batch
 from bgmm.starts.points import Points, seeds_for
-from bgmm.support.standardising import standardised
+from bgmm.support.pca import standardised
 from experiments.scenarios import draw_replicates, load_scenarios
 from tests.reference.plain_bgmmn import bgmmn_criteria
 

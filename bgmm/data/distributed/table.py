@@ -1,9 +1,10 @@
-"""Rows in pieces that Dask reads, as the sibling of `Table`."""
+"""Rows in pieces that Dask reads, one for each task of a pass, as the sibling of `Table`."""
 
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import dask
@@ -11,15 +12,19 @@ import numpy as np
 from dask.delayed import Delayed
 
 from bgmm.data.blocks import is_lazy, matrix
-from bgmm.data.distributed import pieces
 from bgmm.data.distributed.rows import DaskRows
-from bgmm.data.distributed.scheduling import call, combined, fetch, shared
+from bgmm.data.distributed.scheduling import call, capacity, combined, fetch, shared
 from bgmm.data.table import Table, weights_of_filled
 from bgmm.em.chunk import Chunk
 from bgmm.em.product import Product
 from bgmm.support import limits
 from bgmm.support.arrays import Array
 from bgmm.support.workers import SERIAL, Workers
+
+SMALLEST = 2**24  # bytes as doubles: a smaller piece spends most of its time being scheduled
+LARGEST = 2**27  # and a worker of 1 GB must hold a few at once
+# The largest chunk that may wait for its pieces to be cut, as a share of a thread's memory
+_SHARED_READ = 0.15
 
 
 class DaskTable(Table):
@@ -38,9 +43,9 @@ class DaskTable(Table):
     def __init__(self, whole: Chunk) -> None:
         self._describe(whole)
         lazy = {name: block for name, block in whole.blocks.items() if is_lazy(block)}
-        edges = pieces.edges_for(lazy, sum(self.widths.values()))
+        edges = edges_for(lazy, sum(self.widths.values()))
         self.spans = list(itertools.starmap(slice, itertools.pairwise(edges)))
-        self._matrices = {name: pieces.cut(block, edges) for name, block in lazy.items()}
+        self._matrices = {name: cut(block, edges) for name, block in lazy.items()}
         rest = whole._replace(blocks={n: b for n, b in whole.blocks.items() if n not in lazy})
         self.held = [shared(rest.take(span)._replace(kept=None)) for span in self.spans]
         self._reader = shared(functools.partial(_read, list(self.widths), whole.kept, False))
@@ -122,3 +127,38 @@ def _stacked(chunks: Sequence[Chunk]) -> Chunk:
         weights=joined([chunk.weights for chunk in chunks]),
         known=joined([chunk.known for chunk in chunks]),
     )
+
+
+def edges_for(lazy: Mapping[str, Any], width: int) -> list[int]:
+    """Return the rows at which pieces start, and the end.
+
+    They follow the widest block's chunks, joining the small ones and splitting the large.
+    """
+    lengths = max(lazy.values(), key=lambda block: block.shape[1]).chunks[0]
+    edges, ends, row_bytes = [0], list(itertools.accumulate(lengths)), 8 * width
+    for end in ends:
+        size = (end - edges[-1]) * row_bytes
+        if size >= SMALLEST or end == ends[-1]:
+            n_parts = 1 if size <= LARGEST else math.ceil(2 * size / LARGEST)
+            edges += np.linspace(edges[-1], end, n_parts + 1).round().astype(int).tolist()[1:]
+    return sorted(set(edges))
+
+
+def cut(block: Any, edges: list[int]) -> list[Delayed]:
+    """Return a block's matrix for each piece."""
+    if _is_unwieldy(block):
+        # Optimised alone, a piece reads only its own rows of a store such as Zarr or HDF5. From any
+        # other source it reads the whole chunk again, but lets go of it within the same task.
+        rows = (block[start:stop] for start, stop in itertools.pairwise(edges))
+        return [piece.rechunk(-1, method="tasks").to_delayed()[0, 0] for piece in rows]
+    lengths = tuple(np.diff(edges).tolist())
+    # Dask's other method, p2p, would copy the whole block to the workers' disks on every pass.
+    return list(block.rechunk((lengths, -1), method="tasks").to_delayed()[:, 0])
+
+
+def _is_unwieldy(block: Any) -> bool:
+    size = math.prod(block.chunksize) * block.dtype.itemsize
+    if size <= LARGEST:
+        return False
+    memory, threads = capacity()
+    return size > _SHARED_READ * memory / threads

@@ -9,7 +9,7 @@ from bgmm.families.factor.family import Factor
 from bgmm.families.factor.scaling import Families, fit_scalings
 from bgmm.families.factor.space import FactorSpace, Scores, observed_products
 from bgmm.support.arrays import Array
-from bgmm.support.eigen import leading_axes, noise_edge
+from bgmm.support.pca import leading_axes, noise_edge
 from bgmm.support.workers import Workers
 
 MAX_RANK = 16

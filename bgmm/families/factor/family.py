@@ -8,14 +8,12 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
-from bgmm.em.layout import ONES, Layout
-from bgmm.em.term import Inference, LatentTerm, Term, Update, View
+from bgmm.em.term import ONES, Inference, LatentTerm, Layout, Term, Update, View
 from bgmm.families.factor.scaling import Scaled
 from bgmm.families.factor.space import FactorSpace, Scores
-from bgmm.families.protocol import BlockFamily
+from bgmm.families.protocol import BlockFamily, BlockSummary, Columns
 from bgmm.families.stored import Entries
 from bgmm.families.structure import FACTOR
-from bgmm.families.summary import BlockSummary, Columns
 from bgmm.kernels.deconvolution import infer_with_errors, sum_with_errors
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, fit_students, infer_students, sum_students

@@ -7,7 +7,7 @@ import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.families.continuous import ContinuousFamily
-from bgmm.families.spread import quantiles_of
+from bgmm.families.prior import quantiles_of
 from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array, slabs
 from bgmm.support.workers import Workers

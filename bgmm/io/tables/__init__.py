@@ -10,14 +10,12 @@ from typing import Any, Literal
 import pandas as pd
 
 from bgmm.io.tables.assembly import assemble
-from bgmm.io.tables.decoding import read_text
+from bgmm.io.tables.binary import read_parquet, read_sheet
 from bgmm.io.tables.delimited import read_delimited
 from bgmm.io.tables.dialects import with_standard_quotes
-from bgmm.io.tables.excel import read_sheet
 from bgmm.io.tables.mixed import assemble_mixed
-from bgmm.io.tables.parquet import read_parquet
 from bgmm.io.tables.raw import RawTable, ReadOptions
-from bgmm.io.tables.records import Record, find_text_separator, lines_of, split_records
+from bgmm.io.tables.records import Record, find_text_separator, lines_of, read_text, split_records
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
 _OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5", ".h5ad"}

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from bgmm.io.escaping import unescape_formula
+from bgmm.io.output import unescape_formula
 from bgmm.io.tables import checks
-from bgmm.io.tables.annotation import READ_TOTALS, find_annotation, sample_name
 from bgmm.io.tables.ids import find_ids
-from bgmm.io.tables.numbers import MISSING, is_number, parse_numbers, reads_either_way
-from bgmm.io.tables.raw import RawTable
+from bgmm.io.tables.names import READ_TOTALS, find_annotation, sample_name
+from bgmm.io.tables.raw import MISSING, RawTable, is_number, parse_numbers, reads_either_way
 
 
 def assemble(table: RawTable) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from bgmm.io.tables.names import named_as_annotation, names_ids
-from bgmm.io.tables.numbers import is_word
+from bgmm.io.tables.raw import is_word
 from bgmm.io.tables.records import Record
 
 _QUOTED_BY_R = re.compile(r'(?<![^\s;,|])"(?:\\"|[^"\n])*+"(?![^\s;,|])')

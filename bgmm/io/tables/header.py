@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import chain, filterfalse, islice, pairwise
 from statistics import multimode
 
-from bgmm.io.escaping import unescape_formula
+from bgmm.io.output import unescape_formula
 from bgmm.io.tables import dialects
 from bgmm.io.tables.names import names_ids
-from bgmm.io.tables.numbers import is_number, is_word
-from bgmm.io.tables.raw import ReadOptions
+from bgmm.io.tables.raw import ReadOptions, is_number, is_word
 from bgmm.io.tables.records import COMMENT_MARKS, SAMPLE_SIZE, Record
 
 

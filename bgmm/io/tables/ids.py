@@ -6,8 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from bgmm.io.tables.names import names_ids
-from bgmm.io.tables.numbers import is_word
-from bgmm.io.tables.raw import RawTable, ReadOptions
+from bgmm.io.tables.raw import RawTable, ReadOptions, is_word
 from bgmm.io.tables.records import SAMPLE_SIZE
 
 # What pandas, Dask, R, readr and spreadsheet users call the row numbers.

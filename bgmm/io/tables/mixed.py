@@ -4,13 +4,12 @@ from typing import Any
 
 import pandas as pd
 
-from bgmm.io.escaping import unescape_formula
+from bgmm.io.output import unescape_formula
 from bgmm.io.tables import checks
 from bgmm.io.tables.assembly import parse_column, row_ids
 from bgmm.io.tables.ids import find_ids
 from bgmm.io.tables.names import names_ids
-from bgmm.io.tables.numbers import is_number
-from bgmm.io.tables.raw import RawTable
+from bgmm.io.tables.raw import RawTable, is_number
 
 # Fewer than for numbers: "-" or "None" may well name a class.
 _UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", "[not available]"}

@@ -10,7 +10,7 @@ collect_ignore_glob = [] if find_spec("distributed") else ["test_*.py"]
 def small_scale(monkeypatch):
     """Make a few thousand rows behave as millions do: a subsample, and many pieces."""
     monkeypatch.setattr("bgmm.selection.sampling.SAMPLE_ROWS", 500)
-    monkeypatch.setattr("bgmm.data.distributed.pieces.SMALLEST", 1)
+    monkeypatch.setattr("bgmm.data.distributed.table.SMALLEST", 1)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import bgmm
-from bgmm.data.distributed import pieces
+from bgmm.data.distributed import table as pieces
 from bgmm.data.distributed.scheduling import Capacity
 
 UNEVEN = (0, 700, 1, 0, 1299, 17, 983, 0)

@@ -26,7 +26,7 @@ def split(frame, *cuts):
 
 def test_equal_ids_are_matched_without_being_fetched(frames, assert_same, monkeypatch):
     monkeypatch.setattr(
-        "bgmm.data.distributed.ids.LazyIds.compute", lambda _: pytest.fail("fetched")
+        "bgmm.data.distributed.blocks.LazyIds.compute", lambda _: pytest.fail("fetched")
     )
     found = bgmm.fit(split(frames[0], 0, 900, 900, 901), split(frames[1], 2000), **FEW)
     assert_same(found, bgmm.fit(*frames, **FEW))
