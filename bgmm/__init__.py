@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bgmm.model.mixture import Mixture as Mixture
     from bgmm.model.mixture import load as load
     from bgmm.result import FitResult as FitResult
+    from bgmm.transforms.links import Link as Link
 
 __version__ = "0.3.0"
 
@@ -24,6 +25,7 @@ _HOMES = {
     "Family": "bgmm.families.independent",
     "FitResult": "bgmm.result",
     "Gaussian": "bgmm.families.gaussian",
+    "Link": "bgmm.transforms.links",
     "Mixture": "bgmm.model.mixture",
     "annotate": "bgmm.annotation",
     "fit": "bgmm.fitting",

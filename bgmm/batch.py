@@ -6,21 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bgmm.clustering.cluster import choose
+from bgmm.clustering.guidance import factor_blocks
+from bgmm.clustering.sampling import SAMPLE_ROWS, Sampled
 from bgmm.data.profile import informative_columns, profile
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import with_families
-from bgmm.families.protocol import BlockFamily, BlockSummary, Columns
+from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.families.structure import AUTO, Structure
 from bgmm.methods import resolve
-from bgmm.selection import criteria
-from bgmm.selection.choosing import choose, factor_blocks
-from bgmm.selection.criteria import CRITERIA
-from bgmm.selection.options import Options
-from bgmm.selection.problem import Problem
-from bgmm.selection.sampling import SAMPLE_ROWS, Sampled
-from bgmm.selection.steps import search_from_given_starts
-from bgmm.support.arrays import Array, Flags
+from bgmm.search.criteria import CLASSIC, CRITERIA
+from bgmm.search.finishing import finish
+from bgmm.search.options import Options
+from bgmm.search.problem import Problem
+from bgmm.search.steps import from_given_starts
+from bgmm.support.arrays import Array, Flags, take
 from bgmm.support.workers import SERIAL, Workers
 
 type Families = dict[str, BlockFamily]
@@ -135,21 +136,18 @@ def _fit_together(
     for position, (name, cells) in enumerate(blocks.items()):
         standard[name], jacobian = families[name].standardise_sets(cells)
         jacobians += jacobian
-        summaries[name] = BlockSummary(
-            name, position, Columns.of_unit_range(cells), None, cells.shape[1], 0.0
-        )
+        summaries[name] = BlockSummary.standard(name, position, cells)
     table = Table(Chunk(standard))
-    problem = Problem(table, families, summaries, table.n_rows, options, n_sets=len(seeds))
-    search = search_from_given_starts(problem, problem, seeds)
+    problem = Problem(table, families, summaries, table.n_rows, options, seeds)
+    search = from_given_starts(problem, problem.sets)
     for column, k in enumerate(search.candidates):
-        sound = np.flatnonzero(np.isfinite(search.score(k)))
-        if not len(sound):
+        if not len(sound := search.sound(k)):
             continue
-        evidence, at = search.evidence(k, sound), (places[sound], column)
-        evidence = evidence._replace(log_likelihood=evidence.log_likelihood - jacobians[sound])
+        runs, at = search.leading(k, sound), (places[sound], column)
+        runs = runs._replace(log_likelihood=runs.log_likelihood - jacobians[sound])
         for name, values in out.criteria.items():
-            values[at] = criteria.classic(name, evidence)
-        out.collapsed[at], out.log_likelihood[at] = False, evidence.log_likelihood
+            values[at] = CLASSIC[name].value(runs)
+        out.collapsed[at], out.log_likelihood[at] = False, runs.log_likelihood
         if out.labels is not None:
             out.labels[at] = search.labels(k, sound)
 
@@ -162,14 +160,16 @@ def _fit_alone(
     if facts.flaws:
         raise ValueError(f"data set {index} has a cell out of range: {facts.flaws}")
     sampled = Sampled.of(table, informative_columns(facts), facts.n_empty > 0)
-    search, outcome = choose(sampled.problem(families, facts, options, SERIAL), sampled)
-    sound = [run for run in outcome.candidates if not run.is_rejected]
+    choice, whole = choose(sampled.problem(families, facts, options, SERIAL), sampled)
+    search, candidates = finish(choice.search, choice.at, whole, sampled.repeats.are_copies)
     for column, k in enumerate(options.n_components or ()):
-        if rivals := [run for run in sound if run.n_clusters == k]:
-            best, at = min(rivals, key=lambda run: run.score), (index, column)
+        rivals = take(candidates, (candidates.n_clusters == k) & (candidates.score < np.inf))
+        if len(rivals.score):
+            at = index, column
             for name, values in out.criteria.items():
-                values[at] = min(criteria.classic(name, run.evidence) for run in rivals)
-            out.collapsed[at], out.log_likelihood[at] = False, best.evidence.log_likelihood
-            if out.labels is not None and np.isfinite(search.score(k)[0]):
-                (labels,) = search.labels(k, np.zeros(1, int))
+                values[at] = CLASSIC[name].value(rivals).min()
+            out.collapsed[at] = False
+            out.log_likelihood[at] = rivals.log_likelihood[rivals.score.argmin()]
+            if out.labels is not None and len(search.sound(k)):
+                (labels,) = search.labels(k, whole.sets)
                 out.labels[at] = np.where(labels == k, -1, labels)

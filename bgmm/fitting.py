@@ -3,27 +3,27 @@
 import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from bgmm.clustering import notes
+from bgmm.clustering.cluster import cluster
+from bgmm.clustering.covariates import cluster_with_covariates
+from bgmm.clustering.guidance import under
+from bgmm.clustering.preparation import prepare
 from bgmm.data.dataset import Dataset, assemble, read_blocks
-from bgmm.data.profile import Profile, informative_columns, profile, refuse_flaws
 from bgmm.data.table import detached, is_mapped
-from bgmm.data.variable import most_variable_in
-from bgmm.families.catalog import title, with_families
+from bgmm.families.catalog import with_families
+from bgmm.families.gaussian import Gaussian
 from bgmm.families.protocol import BlockFamily
 from bgmm.methods import resolve
 from bgmm.model.mixture import Mixture
 from bgmm.result import FitResult
-from bgmm.selection import notes
-from bgmm.selection.adjusting import cluster_with_covariates
-from bgmm.selection.clustering import Clustering, cluster, under
-from bgmm.selection.options import Options
-from bgmm.selection.search import PATIENCE
+from bgmm.search.options import Options
+from bgmm.search.search import PATIENCE
 from bgmm.support import limits
-from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
+from bgmm.transforms.links import Link
 
 
 def fit(
@@ -51,7 +51,7 @@ def fit(
     covariates: Any = None,
     sample_weight: Any = None,
     known_labels: Any = None,
-    custom: Mapping[str, tuple[BlockFamily, Any]] | None = None,
+    custom: Mapping[str, tuple[BlockFamily | Link, Any]] | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -123,7 +123,7 @@ def fit(
         Clusters that are known, under any names. None, NaN and -1 are unknown.
     custom : dict, optional
         Further blocks, as ``{name: (family, table)}``. The family is `bgmm.Gaussian()`,
-        `bgmm.Beta()`, `bgmm.Categorical()` or your own `bgmm.Family`.
+        `bgmm.Beta()`, `bgmm.Categorical()` or your own `bgmm.Family` or `bgmm.Link`.
     random_state : int, numpy.random.Generator or None
     n_jobs : int, optional
         Threads; all usable cores by default. The result does not depend on it.
@@ -161,58 +161,51 @@ def fit(
         top_variable=top_variable,
     )
     with limits.explaining_shortage(), Workers(n_jobs) as workers:
-        blocks, families = read_blocks(with_families(gaussian, beta, custom or {}))
+        custom, links = _split_links(custom or {})
+        blocks, families = read_blocks(with_families(gaussian, beta, custom))
         dataset = assemble(blocks, families, sample_weight, known_labels)
         if isinstance(init, Mixture) and not dataset.known_names and init.has_names:
             dataset = dataclasses.replace(dataset, known_names=list(init.cluster_names))
         _refuse_too_large(under(dataset, options), options)
-        return _fit(dataset, covariates, options, workers, progress)
+        return _fit(dataset, links, covariates, options, workers, progress)
+
+
+def _split_links(custom: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Link]]:
+    """Make each block that has a link Gaussian, and return the links too."""
+    pairs = {
+        name: pair for name, pair in custom.items() if isinstance(pair, tuple) and len(pair) == 2
+    }
+    links = {
+        n: link
+        for n, (link, table) in pairs.items()
+        if isinstance(link, Link) and table is not None
+    }
+    return {**custom} | {name: (Gaussian(), pairs[name][1]) for name in links}, links
 
 
 def _fit(
-    dataset: Dataset, covariates: Any, options: Options, workers: Workers, progress: bool | None
+    dataset: Dataset,
+    links: dict[str, Link],
+    covariates: Any,
+    options: Options,
+    workers: Workers,
+    progress: bool | None,
 ) -> FitResult:
-    facts = profile(dataset.table, dataset.families, workers)
-    refuse_flaws(dataset, facts)
-    kept = informative_columns(facts)
-    top: dict[str, Array] = _top_columns(dataset, options, workers)
-    kept |= {name: np.intersect1d(kept[name], top[name]) for name in top}
-
-    def search_adjusted(adjusted: Dataset, columns: dict[str, Array]) -> Clustering:
-        anew = profile(adjusted.table, adjusted.families, workers)
-        return cluster(adjusted, anew, columns, options, workers, progress)
-
+    prepared, sampled = prepare(dataset, links, options, workers)
     if covariates is None:
-        found = cluster(dataset, facts, kept, options, workers, progress)
+        found, advice = cluster(prepared, sampled, options, workers, progress), list[str]()
     else:
-        found = cluster_with_covariates(dataset, covariates, kept, search_adjusted, workers)
-    for warning in found.advice:
+        found, advice = cluster_with_covariates(prepared, covariates, options, workers, progress)
+    advice = notes.advice(found.model, sampled) + advice
+    for warning in advice:
         warnings.warn(warning, stacklevel=3)
-    return _result(found, facts, top, options)
-
-
-def _result(
-    found: Clustering, facts: Profile, top: dict[str, Array], options: Options
-) -> FitResult:
-    model, dataset, remarks = found.model, found.dataset, list(found.advice)
-    unlisted = model.kept
-    for name, positions in top.items():  # one note stands for all the columns that were cut
-        width = dataset.table.widths[name]
-        unlisted[name] = np.r_[unlisted[name], np.delete(np.arange(width), positions)]
-        remarks.append(
-            f"Kept the {len(positions):,} most variable of the {width:,} columns of {title(name)}."
-        )
-    left_out = notes.set_aside(dataset, facts, unlisted)
-    return FitResult(
-        model,
-        found.labels,
-        found.responsibilities,
-        left_out,
-        remarks + notes.on_data(dataset, facts, left_out, model) + found.notes,
-        dataclasses.replace(dataset, table=detached(dataset.table)),
-        dataclasses.replace(options, criterion=found.criterion, rules=found.rules),
-        found.outcome,
-    )
+    kept = replace(found.dataset, table=detached(found.dataset.table))
+    fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
+    changes: dict[str, Any] = {
+        "notes": advice + found.notes,
+        "prepared": replace(found.prepared, dataset=kept),
+    }
+    return FitResult(**fields | changes)
 
 
 def _refuse_too_large(dataset: Dataset, options: Options) -> None:
@@ -228,16 +221,3 @@ def _refuse_too_large(dataset: Dataset, options: Options) -> None:
         limits.require_answers(table.n_rows, min(tried) + 1)
         held = sum(block.nbytes for block in table.whole.blocks.values() if not is_mapped(block))
         limits.require_fit(held, table.n_rows, sum(widths.values()))
-
-
-def _top_columns(dataset: Dataset, options: Options, workers: Workers) -> dict[str, Array]:
-    """Return the positions of the most variable columns, in the blocks that have too many."""
-    names = [name for name, family in dataset.families.items() if family.is_continuous]
-    top: dict[str, Array] = {}
-    for name in options.top_variable if isinstance(options.top_variable, dict) else ():
-        if name not in names:
-            raise ValueError(f"top_variable takes Gaussian and Beta blocks, and {name!r} is none")
-    for name in names:
-        if (count := options.top_count(name)) and dataset.table.widths[name] > count:
-            top |= most_variable_in(dataset.table, [name], count, workers)
-    return top

@@ -1,20 +1,90 @@
-"""The published algorithms, and the defaults of every method.
+"""The algorithms, step by step, and the defaults of every method.
 
-Each algorithm fits one K. They differ in their start, which is written out below, and in which
-updates are hard: a hard update takes each row to lie in its likeliest cluster alone.
+The published ones each fit one K. They differ in their start, and in which updates are hard: a hard
+update takes each row to lie in its likeliest cluster alone. The default also chooses the model.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, COVARIANCES, FACTOR
-from bgmm.selection.criteria import CRITERIA
-from bgmm.selection.options import MAX_CLUSTERS, Options
-from bgmm.selection.steps import Steps
+from bgmm.search.adequacy import inadequacy, obstacle
+from bgmm.search.criteria import CRITERIA, EBC
+from bgmm.search.gaps import require_gaps
+from bgmm.search.options import MAX_CLUSTERS, Options
+from bgmm.search.problem import Problem
+from bgmm.search.ranks import Choice, RankedScores
+from bgmm.search.search import Search
+from bgmm.search.split_merge import from_default_starts
+from bgmm.search.steps import Steps, from_given_starts
 from bgmm.support.arguments import amount, as_seed, one_of, switch, whole_number
+from bgmm.support.arrays import Array
+from bgmm.transforms.components import PrincipalComponents
+
+_IN_ORDER = 0.2  # the mean correlation of neighbouring columns
+_CENTRED = 0.5  # the variance of the rows' sums, over that of independent columns
+_MODULES = (
+    "the rows are centred profiles over ordered columns, like genes over a time course, and more "
+    "than one cloud. They were cut into modules, which no gap need separate"
+)
+
+
+def default(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Choice]:
+    """Choose the model and K for each of a problem's data sets, given its principal components."""
+    chosen, fewest = dict[int, Choice](), min(problem.options.n_components or [1])
+    # 1. Fit independent columns, unless a quick test shows that they cannot do.
+    faults = [
+        obstacle(table, fewest, seed) for table, seed in zip(tables, problem.seeds, strict=True)
+    ]
+    hopeful = np.flatnonzero([fault is None for fault in faults])
+    independent = search_k(problem.judged_by(EBC), hopeful)
+    # 2. Keep them where they leave no correlation, continuum or skew unexplained.
+    for at in hopeful.tolist():
+        faults[at] = inadequacy(independent, at, tables[at])
+        chosen[at] = Choice(independent, at, why="they describe the rows adequately")
+    # 3. Elsewhere, use factors.
+    rest = {at: tables[at] for at, fault in enumerate(faults) if fault}
+    for at, choice in factor_model(problem, rest).items():
+        chosen[at] = choice._replace(why=faults[at] or "")
+        if choice.search.found_several and _are_time_courses(tables[at]):
+            chosen[at] = Choice(
+                search_k(problem.judged_by("ICL"), np.array([at])), at, why=_MODULES
+            )
+    return [chosen[at] for at in range(len(tables))]
+
+
+def factor_model(problem: Problem, tables: Mapping[int, PrincipalComponents]) -> dict[int, Choice]:
+    """Choose the rank and K for some of a problem's data sets, given by position."""
+    if not tables:
+        return {}
+    scores = RankedScores(problem.judged_by("ICL"), tables)  # 1. Project the rows, at each rank.
+    search = search_k(scores.problem, scores.problem.sets)  # 2. Fit t clusters, for each K.
+    search.found_several = bool((search.best_k() > 1).any())
+    scores.without_wide_noise(search)
+    require_gaps(search, scores.problem.sets)  # 3. Merge clusters that no gap separates.
+    return {at: scores.vote(search, at) for at in tables}  # 4. Take the most typical rank.
+
+
+def search_k(problem: Problem, sets: Array) -> Search:
+    """Search K and the structure on some data sets, from the default starts or the given ones."""
+    if problem.options.has_default_starts:
+        return from_default_starts(Search(problem), sets)
+    return from_given_starts(problem, sets)
+
+
+def _are_time_courses(components: PrincipalComponents) -> bool:
+    """Say whether a block's neighbouring columns move together, yet each row sums to about 0."""
+    values, first = components.scaled.values, 0
+    for scaling in components.scalings.values():
+        block, first = values[first : first + len(scaling.mean)], first + len(scaling.mean)
+        total = np.einsum("pn,pn->", block, block)
+        is_centred = (block.sum(axis=0) ** 2).sum() < _CENTRED * total
+        if is_centred and np.einsum("pn,pn->", block[1:], block[:-1]) > _IN_ORDER * total:
+            return True
+    return False
 
 
 def gaussian_first(steps: Steps) -> None:
@@ -121,7 +191,6 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
         min_cluster_size=amount("min_cluster_size", wanted["min_cluster_size"]),
         hard=hard,
         rules=rules,
-        requested_rules=rules,
         seed=as_seed(random_state),
         top_variable=_top_variable(wanted["top_variable"]),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
 
 # Annotations keep these names in quotes: `inspect.signature` evaluates unquoted ones, and fails.
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bgmm.diagnostics.stability import Stability
 
 
-class FitResult(Fitted):
+class FitResult(Result):
     """The chosen model, each row's cluster, and the evidence for the choice.
 
     The methods that refit take `random_state`, `n_jobs` and `progress` as `bgmm.fit` does.
@@ -36,9 +36,8 @@ class FitResult(Fitted):
         The data, by reference and not as a copy.
     options : Options
         Those that were used, with the defaults filled in; `criterion` is the one that chose K.
-    outcome : Outcome
-        The search's runs, which `criteria` and `starts` tabulate. Its `why` says why the default
-        used the factor model or independent columns.
+    why : str
+        Why the default used the factor model or independent columns.
     n_components, n_parameters, n_iter : int
     n, log_likelihood : float
     converged : bool
@@ -136,7 +135,7 @@ class FitResult(Fitted):
             By criterion: its `n_components`, `value` and `structure`, the `runner_up` K, the `gap`
             to it, and whether the choice is `at_limit`, the largest K tried.
         """
-        from bgmm.diagnostics.fitted import criterion_choices
+        from bgmm.diagnostics.summary import criterion_choices
 
         return criterion_choices(self.criteria)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from bgmm.io.output import write_csv
-from bgmm.selection.criteria import CRITERIA
+from bgmm.search.criteria import CRITERIA
 from experiments.command_line import selected_scenarios, short_errors, study_parser
 from experiments.harness.procedures import OWN, PAPER_METHODS, Auto, Bgmm, Procedure
 from experiments.harness.rivals import Rival

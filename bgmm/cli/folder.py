@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from bgmm.io.output import atomic_path, write_csv
 from bgmm.result import FitResult
-from bgmm.selection.criteria import EBC
+from bgmm.search.criteria import EBC
 
 ASSIGNMENTS = ("labels.csv", "responsibilities.csv")
 MODEL, CRITERIA = "model.npz", "criteria.csv"

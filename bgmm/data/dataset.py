@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ class Dataset:
         """Return a block's column names, or column numbers."""
         columns = self.columns[block]
         return pd.RangeIndex(self.table.widths[block]) if columns is None else columns
+
+    def with_block(self, name: str, cells: Any) -> Dataset:
+        """Return the data with one block more, or with other cells in one."""
+        whole = self.table.whole
+        return replace(self, table=table_of(whole._replace(blocks=whole.blocks | {name: cells})))
 
     def frame(self, block: str) -> pd.DataFrame:
         """Return a block with all rows and columns, (n, p)."""

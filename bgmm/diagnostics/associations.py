@@ -11,7 +11,7 @@ from scipy import special
 
 from bgmm.data.alignment import per_row
 from bgmm.data.dataset import encode_labels
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
 from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy, contingency_table
 from bgmm.support.arrays import Array
 
@@ -20,7 +20,7 @@ _MOST_CODES, _ROWS_PER_CODE = 30, 8
 _COLUMNS = ["kind", "n_rows", "strength", "p_value", "cluster", "marked_by"]
 
 
-def associations(result: Fitted, table: Any) -> pd.DataFrame:
+def associations(result: Result, table: Any) -> pd.DataFrame:
     """See `FitResult.associations`."""
     table, names = aligned_annotations(result, table), result.model.component_names
     codes = names.get_indexer(np.asarray(result.labels))
@@ -30,7 +30,7 @@ def associations(result: Fitted, table: Any) -> pd.DataFrame:
     return found.sort_values("strength", ascending=False, kind="stable")
 
 
-def aligned_annotations(result: Fitted, table: Any) -> pd.DataFrame:
+def aligned_annotations(result: Result, table: Any) -> pd.DataFrame:
     """Return an annotation table with a row for each of the result's, by position."""
     if isinstance(table, pd.Series):
         table = table.to_frame("annotation" if table.name is None else table.name)
@@ -134,7 +134,7 @@ class Agreement:
         return f"{self.table.to_string()}\n{self.describe()}"
 
 
-def agreement(result: Fitted, classes: Any) -> Agreement:
+def agreement(result: Result, classes: Any) -> Agreement:
     """See `FitResult.agreement`."""
     if isinstance(classes, pd.DataFrame):
         if classes.shape[1] != 1:

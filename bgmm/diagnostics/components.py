@@ -10,7 +10,6 @@ import pandas as pd
 from bgmm.diagnostics.sample import Sample
 from bgmm.em.chunk import Chunk
 from bgmm.families.descriptions import has_distribution_function
-from bgmm.families.factor.marginals import draw_marginal
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
 from bgmm.model.mixture import Mixture
 from bgmm.support.arrays import Array
@@ -32,7 +31,7 @@ def component_parameters(model: Mixture, block: str) -> list[Any]:
 
 def log_densities(model: Mixture, blocks: dict[str, Array]) -> Array:
     """Return each row's log-density (n, components) in the given blocks, unweighted."""
-    chunk = model.with_scores(Chunk(blocks))
+    chunk = model.projected(Chunk(blocks))
     alone = [
         dataclasses.replace(model.take([k]).without_noise(), weights=np.ones(1))
         for k in range(model.n_components)
@@ -50,11 +49,12 @@ def draw_columns(
     def draw(name: str, parameters: Any, labels: Array) -> Array:
         return model.families[name].draw(take_columns(parameters, columns[name]), labels, rng)
 
-    noisy, independent = codes == model.n_components, model.independent_parts()[1]
+    noisy, (families, independent, _) = codes == model.n_components, model.independent_parts()
     joined = {name: at for name, at in columns.items() if name not in independent}
     drawn = {n: draw(n, independent[n], codes[~noisy]) for n in columns if n in independent}
-    if model.factors and joined:
-        drawn |= draw_marginal(*model.factors, joined, codes[~noisy], rng)
+    for space in model.projections if joined else ():
+        made = {n: families[n].draw(own, codes[~noisy], rng) for n, own in model.latent.items()}
+        drawn |= space.draw(made, joined, rng, margin=0.5)  # or the tails would pile up at the ends
     blocks = {name: np.empty((len(codes), len(at))) for name, at in columns.items()}
     for name, cells in blocks.items():
         cells[~noisy] = drawn[name]

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import Features, Sample, cluster_names, feature_names
+from bgmm.diagnostics.sample import Features, Result, Sample, cluster_names, feature_names
 from bgmm.families.descriptions import reported_parameters
 from bgmm.families.parameters import varies_by_cluster
 from bgmm.support.arguments import whole_number
@@ -75,7 +74,7 @@ class Marker(NamedTuple):
     is_high: bool
 
 
-def markers(result: Fitted, n: int) -> pd.DataFrame:
+def markers(result: Result, n: int) -> pd.DataFrame:
     """See `FitResult.markers`."""
     sample = result.diagnostic_rows
     leading = leading_markers(sample, whole_number("n", n, 1))

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.components import component_parameters, draw_columns, has_formula
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import ClusterMeans, Sample, feature_names
+from bgmm.diagnostics.sample import ClusterMeans, Result, Sample, feature_names
 from bgmm.families.descriptions import distribution_function, has_correlations, without_shifts
 from bgmm.families.parameters import varies_by_cluster
 from bgmm.model.mixture import Mixture
-from bgmm.selection.criteria import cost_per_parameter
+from bgmm.search.criteria import BY_NAME
 from bgmm.support.arrays import Array
 
 _POINTS = 41  # quantiles of a column at which the two distributions are compared
@@ -100,7 +99,7 @@ class Residuals(NamedTuple):
     seen: Array  # (n, p)
 
 
-def residual_correlation(result: Fitted) -> pd.DataFrame:
+def residual_correlation(result: Result) -> pd.DataFrame:
     """See `FitResult.residual_correlation`."""
     sample = result.diagnostic_rows
     members = _draw_members(sample)
@@ -115,10 +114,10 @@ def residual_correlation(result: Fitted) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _price_of_a_cluster(result: Fitted) -> float:
+def _price_of_a_cluster(result: Result) -> float:
     """Return about what the criterion charges for one more cluster."""
     varying = sum(varies_by_cluster(block).sum() for block in result.model.parameters.values())
-    return (1 + varying) * cost_per_parameter(result.options.criterion, result.n)
+    return (1 + varying) * BY_NAME[result.options.criterion].cost(result.n)
 
 
 def _draw_members(sample: Sample) -> Array:
@@ -147,7 +146,7 @@ def _residuals(sample: Sample, name: str, members: Array) -> Residuals:
 
 def _is_modelled(model: Mixture, first: str, second: str) -> bool:
     """Say whether the model has the features of two blocks, or of one, vary together."""
-    if model.factors and {first, second} <= set(model.factors.space.families):
+    if any({first, second} <= set(space.scalings) for space in model.projections):
         return True
     return first == second and has_correlations(model.parameters[first])
 

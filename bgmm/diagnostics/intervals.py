@@ -11,11 +11,12 @@ import pandas as pd
 from scipy import special
 
 from bgmm.diagnostics.estimands import Estimands
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.refits import Refit, Refitter, freed, sound_sets
+from bgmm.diagnostics.refits import cells_per_fit, continued, freed, restated
 from bgmm.diagnostics.resampling import Effort, match_clusters, resampled
+from bgmm.diagnostics.sample import Result
 from bgmm.em.fits import Status
-from bgmm.selection.search import Search
+from bgmm.search.problem import Problem
+from bgmm.search.search import Search
 from bgmm.support.arrays import Array, slices
 
 MAX_DRAWS = 2**28  # parameters times resamples, at four bytes each
@@ -67,7 +68,7 @@ class Intervals:
 
 
 def intervals(
-    result: Fitted, effort: Effort, level: float, features: Iterable[Any] | None
+    result: Result, effort: Effort, level: float, features: Iterable[Any] | None
 ) -> Intervals:
     """See `FitResult.intervals`."""
     estimands = Estimands(result.model, features)
@@ -87,37 +88,39 @@ class _Bootstrap:
     clusters. An interval for that value would be far too narrow for any one of them.
     """
 
-    def __init__(self, result: Fitted, estimands: Estimands) -> None:
+    def __init__(self, result: Result, estimands: Estimands) -> None:
         self.model, self.estimands, self.freed = result.model, estimands, freed(result)
-        self.refitter = Refitter(result, self.model.structure._replace(equal_weights=False))
-        sample, problem = self.refitter.sample, self.refitter.problem
-        self.sizes = self.refitter.chunk.row_weights @ sample.responsibilities
-        self.start = self.refitter.fitted_stats()
-        self.estimate = self.centre = self._point(problem)
-        if sample.is_partial and self.model.factors:  # whose clusters share nothing
-            self.estimate = estimands.fitted()
-        elif sample.is_partial:
-            self.estimate = self._point(self.refitter.on_all_rows())
+        self.sample, model = result.diagnostic_rows, result.model
+        self.problem, whole = restated(result, model.structure._replace(equal_weights=False))
+        self.sizes = self.problem.table.whole.row_weights @ self.sample.responsibilities
+        parameters, product = model.independent_parts()[1], self.problem.product
+        coefficients = product.coefficients(model.weights, model.noise_weight, parameters)
+        self.start = self.problem.rows.expect(coefficients, self.problem.sets).stats
+        self.described = [name for name in model.parameters if name not in parameters]
+        self.estimate = self.centre = self._point(self.problem)
+        if self.sample.is_partial:  # moments are those of all rows, and are shared by no clusters
+            self.estimate = estimands.fitted() if self.described else self._point(whole)
 
     def cells_per_fit(self) -> int:
         """Return the size of the largest array that one refit needs."""
-        return max(self.refitter.cells_per_fit(self.model.n_components), len(self.centre))
+        return max(cells_per_fit(self.problem, self.model.n_components), len(self.centre))
 
     def batch(self, count: int, rng: np.random.Generator) -> tuple[Array, int]:
         """Return the sound refits' distances (B, P) from the centre, and how many were cut off."""
-        sample, k = self.refitter.sample, self.model.n_components
-        problem = self.refitter.weighted(resampled(self.refitter.chunk.row_weights, count, rng))
-        search = problem.continued(self.start, k)
-        if not len(sound := sound_sets(search, k)):
+        sample, k, rows = self.sample, self.model.n_components, self.problem.table.whole
+        problem = self.problem.on(rows._replace(weights=resampled(rows.row_weights, count, rng)))
+        search = continued(problem, k, self.start)
+        if not len(sound := search.sound(k)):
             return np.empty((0, len(self.centre)), np.float32), 0
         partners, _ = match_clusters(sample.codes, search.labels(k, sound), k, sample.weights)
-        distances = self._values(problem, search, sound, partners) - self.centre
-        return distances.astype(np.float32), int((search.status(k, sound) == Status.MAX_ITER).sum())
+        distances = self._values(search, sound, partners) - self.centre
+        n_unfinished = (search.leading(k, sound).status == Status.MAX_ITER).sum()
+        return distances.astype(np.float32), int(n_unfinished)
 
     def summarise(self, draws: Sequence[Array], level: float) -> dict[str, Array]:
         """Return the columns of the table."""
         estimate, sizes = self.estimate, self.sizes[self.estimands.codes]
-        counts = np.where(self._rests_on_all_rows(), self.refitter.problem.n, sizes)
+        counts = np.where(self._rests_on_all_rows(), self.problem.n, sizes)
         below, above, error = bias_corrected(draws, counts, level)
         low, high, mass = estimate + below, estimate + above, self.estimands.is_mass
         spread = self.estimands.is_spread
@@ -128,35 +131,43 @@ class _Bootstrap:
         low[mass], high[mass] = np.minimum(low[mass], lowest), np.maximum(high[mass], highest)
         return {"estimate": estimate, "std_error": error, "low": low, "high": high}
 
-    def _point(self, problem: Refit) -> Array:
+    def _point(self, problem: Problem) -> Array:
         """Return the values on the real rows, which stand even if a cluster is too small."""
-        k, problem = self.model.n_components, problem.with_options(min_cluster_size=0)
-        search = problem.continued(self.start, k)
-        if not len(sound_sets(search, k)):
+        k = self.model.n_components
+        search = continued(problem.with_options(min_cluster_size=0), k, self.start)
+        if not len(search.sound(k)):
             raise ValueError("the fit lost a cluster when it was run on; fit fewer clusters")
-        return self._values(problem, search, problem.sets, np.arange(k)[None])[0]
+        return self._values(search, problem.sets, np.arange(k)[None])[0]
 
-    def _values(self, problem: Refit, search: Search, sets: Array, partners: Array) -> Array:
-        estimate = problem.estimate(search.leaders[self.model.n_components].stats[sets], self.freed)
-        parameters = problem.joint.parameters(estimate) | self._described(problem, search, sets)
+    def _values(self, search: Search, sets: Array, partners: Array) -> Array:
+        problem, k = search.problem, self.model.n_components
+        fits = problem.fits([self.freed], k, sets)
+        estimate = problem.product.estimate(search.leaders[k].stats[sets], fits, problem.n)
+        parameters = problem.product.parameters(estimate) | self._moments(search, sets)
         modelled = {name: parameters[name] for name in self.model.parameters}
         return self.estimands.values(estimate.weights, modelled, partners)
 
-    def _described(self, problem: Refit, search: Search, sets: Array) -> dict[str, Any]:
-        """Describe B * K clusters in the blocks of the factor model, by their columns' moments."""
-        if self.model.factors is None:
+    def _moments(self, search: Search, sets: Array) -> dict[str, Any]:
+        """Describe B * K clusters by their columns' moments, in the blocks that are projected."""
+        if not self.described:
             return {}
-        k, cells = self.model.n_components, self.refitter.sample.blocks
-        weights = np.atleast_2d(problem.table.whole.row_weights)[sets, :, None]
+        k, cells, families = (
+            self.model.n_components,
+            self.sample.blocks,
+            self.model.continuous_families,
+        )
+        weights = np.atleast_2d(search.problem.table.whole.row_weights)[sets, :, None]
         memberships = np.hstack(list(search.responsibilities(k, sets)[..., :k] * weights))
         return {
-            name: family.from_moments(family.moments(cells[name], memberships), None)
-            for name, family in self.model.factors.space.families.items()
+            name: families[name].from_moments(
+                families[name].moments(cells[name], memberships), None
+            )
+            for name in self.described
         }
 
     def _rests_on_all_rows(self) -> Array:
         """Mark the weights, and the spreads that the user has tied."""
-        names, families = self.estimands.names, self.refitter.problem.families
+        names, families = self.estimands.names, self.problem.families
         tied = [name for name, family in families.items() if family.is_tied(self.freed)]
         is_shared = names.block.isin(tied) & names.parameter.isin(_SHARED_WHEN_TIED)
         return (names.block.isna() | is_shared).to_numpy()

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.sample import Result, Sample
 from bgmm.diagnostics.separation import Embedding
 from bgmm.em.chunk import Chunk
 from bgmm.model import answers
 from bgmm.model.density import NOISE
-from bgmm.starts.points import Points, seeds_for
-from bgmm.starts.views import principal_axes
+from bgmm.search.kmeans import Points, seeds_for
 from bgmm.support.arguments import whole_number
 from bgmm.support.arrays import Array
+from bgmm.support.pca import principal_scores
 from bgmm.support.workers import SERIAL, Workers
 
 _TRIES = 10  # of 2-means
@@ -59,7 +58,7 @@ class Levels:
     def leaves(self, chunk: Chunk) -> Array:
         """Return each row's leaf (n,), or -1 for noise."""
         model = self.embedding.model
-        scored = model.with_scores(chunk)
+        scored = model.projected(chunk)
         points, leaves = self.embedding(scored), model.posterior(scored)[:, :-1].argmax(axis=1)
         leaves[leaves == model.n_components] = NOISE
         for new, split in enumerate(self.splits, model.n_components):
@@ -71,7 +70,7 @@ class Levels:
         return np.append(self.groups[k - 1], NOISE)[leaves]
 
 
-def levels(result: Fitted) -> Levels:
+def levels(result: Result) -> Levels:
     """Return the tree from one cluster to the largest K that was searched."""
     if "levels" not in result.computed:
         with Workers(1):
@@ -80,7 +79,7 @@ def levels(result: Fitted) -> Levels:
     return result.computed["levels"]
 
 
-def labels_at(result: Fitted, k: int) -> Any:
+def labels_at(result: Result, k: int) -> Any:
     """See `FitResult.labels_at`."""
     if whole_number("k", k, 1) == result.n_components:
         return result.labels
@@ -143,7 +142,7 @@ def _bisect(leaf: int, points: Array, weights: Array) -> Split:
     """Cut some rows in two by 2-means. The gain is 0 if they are all alike."""
     if not len(points) or np.ptp(points, axis=0).max() < 1e-9:
         return Split(leaf, np.empty(0), 0.0, 0.0)
-    axes = principal_axes(points - np.average(points, axis=0, weights=weights))[:, :_AXES]
+    axes = principal_scores(points, min(_AXES, points.shape[1]), weights, rough=True)
     sides = Points([axes], weights).partition(2, seeds_for(0, 2), tries=_TRIES, greedy=True)[0]
     members = (sides == np.arange(2)[:, None]) * weights
     sizes = members.sum(axis=1)

@@ -1,25 +1,26 @@
 """The parametric bootstrap test of K clusters against K + 1."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.diagnostics.coordinates import start_coordinates
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.fresh_searches import FreshSearch
-from bgmm.diagnostics.refits import Refit, Refitter, checked_k, freed, sound_sets
+from bgmm.diagnostics.refits import (
+    cells_per_fit,
+    checked_k,
+    freed,
+    precise_rules,
+    restated,
+)
 from bgmm.diagnostics.resampling import Effort
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.simulation import NullModel, unweighted
-from bgmm.families.factor.family import FACTORS
-from bgmm.families.factor.refitting import cells_of_scores
-from bgmm.families.structure import Structure
-from bgmm.selection.search import Search
-from bgmm.starts.moves import Partitions
-from bgmm.starts.points import Points
-from bgmm.support.arrays import Array, concatenate
+from bgmm.search.problem import Problem
+from bgmm.search.search import Search, Starts
+from bgmm.search.split_merge import from_default_starts
+from bgmm.support.arrays import Array
 
-_FRESH_STARTS = 2  # k-means starts for each of K and K + 1
+_RUNS = 6  # of one data set, that share a batch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,23 +69,22 @@ class LikelihoodRatioTest:
 
 
 def likelihood_ratio_test(
-    result: Fitted, n_components: int | None, effort: Effort
+    result: Result, n_components: int | None, effort: Effort
 ) -> LikelihoodRatioTest:
     """See `FitResult.likelihood_ratio_test`."""
     k = result.n_components if n_components is None else checked_k(result, n_components)
-    refitter = Refitter(result, _structure(result))
-    problem, start = _observed(refitter, k)
-    real = _search(problem, start, k, np.random.default_rng([effort.seed, 0, 1]))
-    if not len(sound_sets(real.search, k)):
+    real = _search(_observed(result, effort.seed), k, _fitted_partition(result, k, effort.seed))
+    if not len(real.search.sound(k)):
         raise ValueError(f"every fit with K = {k} lost a cluster; test a smaller n_components")
-    null, start = NullModel(problem, real.search, k), real.search.leaders[k].previous
+    problem, null = real.search.problem, NullModel(real.search, k)
 
     def batch(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        return _search(problem.on_sets(null.simulate(count, rng)), start, k, rng)[:2]
+        return _search(problem.on(null.simulate(count, rng)), k, real.search.leaders[k].previous)[
+            :2
+        ]
 
     n_rows = problem.table.n_rows
-    per_set = n_rows * max(problem.joint.product.n_stored, k + 2)
-    cells = max(refitter.cells_per_fit(k + 1) * (k + _FRESH_STARTS), per_set)
+    cells = max(cells_per_fit(problem, k + 1) * _RUNS, n_rows * problem.product.n_stored)
     gains, lost = map(np.concatenate, zip(*effort.in_batches("Test", cells, batch), strict=True))
     counts = n_rows, int(lost.sum())
     return LikelihoodRatioTest(k, float(real.gains[0]), gains, *counts, bool(real.collapsed[0]))
@@ -98,58 +98,36 @@ class _Searched(NamedTuple):
     search: Search
 
 
-def _observed(refitter: Refitter, k: int) -> tuple[Refit, Array]:
-    """Return the problem on the real rows, and the statistics of a good partition into K."""
-    sample, problem, chunk = refitter.sample, refitter.problem, refitter.chunk
-    rows, codes = unweighted(sample), sample.codes
-    if k != sample.model.n_components:
-        fresh = FreshSearch.of(refitter)
-        codes = fresh.labels(fresh.weights[None], [k])[0, 0]
-    if (
-        refitter.factor is not None
-    ):  # only scores are simulated, so no outlier or missing cell stays
-        rows = rows[sample.codes[rows] < sample.model.n_components]
-        factor = replace(refitter.factor, has_missing=False)
-        cells = cells_of_scores(factor, refitter.factor.unbounded(chunk.blocks[FACTORS]))
-        chunk = chunk._replace(blocks=chunk.blocks | {FACTORS: cells})
-        problem = replace(problem, families=problem.families | {FACTORS: factor})
-    problem = problem.on_sets(chunk._replace(weights=None).take(rows))
-    return problem, problem.stats_of(codes[rows], k)
+def _tested_rows(result: Result, seed: int) -> Array:
+    """Return the rows, each as often as it counts. The noise is no part of either hypothesis."""
+    rows = unweighted(result.diagnostic_rows, seed)
+    return rows[result.diagnostic_rows.codes[rows] < result.n_components]
 
 
-def _search(problem: Refit, start: Array, k: int, rng: np.random.Generator) -> _Searched:
-    """Fit K and K + 1 to a stack of data sets. Real and simulated ones get just this search."""
-    search, sets, rules = Search(problem), problem.sets, problem.rules()
-    coordinates = start_coordinates(problem.table.whole.blocks, problem.families, k + 1)
-    points = Points([coordinates], np.ones(problem.table.n_rows))
-
-    def kmeans(n_clusters: int, members: Array | None = None) -> Array:
-        seeds = rng.integers(2**63, size=len(sets), dtype=np.uint64)
-        return points.partition(n_clusters, seeds, weights=members)
-
-    def run(n_clusters: int, partitions: list[Array]) -> None:
-        partitions += [kmeans(n_clusters) for _ in range(_FRESH_STARTS)]
-        named = concatenate([Partitions.named("k-means", sets, labels) for labels in partitions])
-        search.run(
-            n_clusters, search.from_partitions(n_clusters, named, [problem.structure]), rules
-        )
-
-    search.run(k, problem.starts(start), rules)
-    if k > 1:
-        run(k, [])
-    labels = np.zeros((len(sets), problem.table.n_rows), np.int16)
-    if len(sound := sound_sets(search, k)):
-        labels[sound] = search.labels(k, sound)
-    noise_moved = np.where(labels == k, k + 1, labels)
-    run(k + 1, [np.where(kmeans(2, 1.0 * (labels == at)) == 1, k, noise_moved) for at in range(k)])
-    collapsed = np.isinf(search.score(k) + search.score(k + 1))
-    gains, both = np.zeros(len(sets)), sets[~collapsed]
-    fewer, more = search.evidence(k, both), search.evidence(k + 1, both)
-    gains[both] = more.log_likelihood - fewer.log_likelihood
-    return _Searched(2 * gains.clip(0), collapsed, search)
-
-
-def _structure(result: Fitted) -> Structure:
+def _observed(result: Result, seed: int) -> Problem:
     """Free what the search had the clusters share, or an extra cluster would make up for it."""
-    structure = freed(result)
-    return structure._replace(noise=False) if result.model.factors else structure
+    problem, _ = restated(result, freed(result)._replace(noise=False))
+    rows = problem.table.whole._replace(weights=None).take(_tested_rows(result, seed))
+    blocks = {name: own.completed(rows.blocks[name]) for name, own in problem.families.items()}
+    return problem.on(rows._replace(blocks=blocks))
+
+
+def _fitted_partition(result: Result, k: int, seed: int) -> Array | None:
+    is_fitted = k == result.n_components
+    return result.diagnostic_rows.codes[None, _tested_rows(result, seed)] if is_fitted else None
+
+
+def _search(problem: Problem, k: int, start: Array | None) -> _Searched:
+    """Fit K and K + 1 to a stack of data sets. Real and simulated ones get just this search."""
+    search, sets = Search(problem.with_options(n_components=(k, k + 1))), problem.sets
+    rules = precise_rules(search.problem)
+    if start is not None:
+        starts = Starts.named("fitted model", sets, start.repeat(len(sets), axis=0))
+        search.run(k, starts, problem.structures(k), rules)
+    from_default_starts(search, sets)
+    for n_clusters in (k, k + 1):
+        search.resume(n_clusters, search.sound(n_clusters), rules)
+    both, gains = search.sound(k + 1, search.sound(k)), np.zeros(len(sets))
+    fewer, more = search.leading(k, both), search.leading(k + 1, both)
+    gains[both] = more.log_likelihood - fewer.log_likelihood
+    return _Searched(2 * gains.clip(0), ~np.isin(sets, both), search)

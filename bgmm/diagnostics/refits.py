@@ -1,179 +1,156 @@
-"""A result's model as a problem again, to be fitted to other weightings or other cells."""
+"""A result's model, fitted again by the one search to other weightings of its rows."""
 
 import functools
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.data.profile import profile
-from bgmm.data.table import Table
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.simulation import Cloud
 from bgmm.em.chunk import Chunk
-from bgmm.em.product import Estimate
 from bgmm.em.stopping import StoppingRules
-from bgmm.families.factor.family import FACTORS, Factor
-from bgmm.families.factor.refitting import family_for
-from bgmm.families.factor.scaling import Scaled
 from bgmm.families.structure import AUTO, Structure
-from bgmm.selection.options import MAX_CLUSTERS
-from bgmm.selection.problem import Problem, structures_of
-from bgmm.selection.runs import Starts
-from bgmm.selection.sampling import Sampled
-from bgmm.selection.search import Search
-from bgmm.support.arguments import whole_number
+from bgmm.search.options import MAX_CLUSTERS
+from bgmm.search.problem import Problem
+from bgmm.search.search import Search, Starts
+from bgmm.search.split_merge import from_default_starts, rough_rules
+from bgmm.support.arguments import stream, whole_number
 from bgmm.support.arrays import Array
-from bgmm.support.workers import SERIAL
+from bgmm.transforms.components import ResampledSpace
 
 _TOLERANCE = 0.005  # in log-likelihood: a parameter is then within a tenth of a standard error
 _MAX_PASSES = 500
+_SEARCHED_ROWS, _PER_CLUSTER = 1500, 50
+_LEAST_DRAWN = 0.3  # of the smallest cluster: a resample may hold so little of it, and no collapse
+_LAST_PASSES = 5  # over all rows, after a search of some
+_RUNS = 3  # of one weighting, that share a batch
 
 
-@dataclass(eq=False)
-class Refit(Problem):
-    """A problem whose structure is settled."""
+def restated(result: Result, structure: Structure | None = None) -> tuple[Problem, Problem]:
+    """Return a result's problem with its structure settled: on the diagnostics' rows, and on all.
 
-    structure: Structure = field(default_factory=Structure)
-
-    def choices(self, n_clusters: int) -> dict[str, list[Any]]:
-        """Return the structure's own values. One cluster has no columns to select."""
-        select = self.structure.select_columns if n_clusters > 1 else False
-        fields = self.structure._replace(select_columns=select)._asdict()
-        return {name: [value] for name, value in fields.items()}
-
-    @property
-    def sets(self) -> Array:
-        """The numbers (S,) of all data sets."""
-        return np.arange(self.n_sets)
-
-    def with_options(self, **changes: Any) -> Refit:
-        """Return the same problem under other options."""
-        return replace(self, options=replace(self.options, **changes))
-
-    def on_sets(self, chunk: Chunk) -> Refit:
-        """Return the problem on a stack of weightings or of data sets, of one total weight."""
-        weights = np.atleast_2d(chunk.row_weights)
-        counts = [len(weights), *(len(cells) for cells in chunk.blocks.values() if cells.ndim == 3)]
-        return replace(self, table=Table(chunk), n=float(weights[0].sum()), n_sets=max(counts))
-
-    def rules(self, tolerance: float = _TOLERANCE) -> StoppingRules:
-        """Return the rules for runs that end within some log-likelihood of their maximum."""
-        is_soft = not self.joint.product.is_hard
-        return StoppingRules(tolerance / self.n, _MAX_PASSES, project=is_soft, accelerate=is_soft)
-
-    def stats_of(self, labels: Array, k: int) -> Array:
-        """Return each data set's statistics (S, clusters, statistics) under one partition (n,)."""
-        return self.rows.sum_by_label(np.tile(labels, (self.n_sets, 1)), k, self.sets)
-
-    def starts(self, stats: Array) -> Starts:
-        """Return a start for each data set, from statistics for each or for all."""
-        every = np.broadcast_to(stats, (self.n_sets, *stats.shape[1:]))
-        structures = structures_of(self.choices(stats.shape[1] - self.joint.product.n_spare))
-        names = np.full(self.n_sets, "fitted model", object)
-        return Starts(self.sets, names, structures, lambda at: every[at].copy())
-
-    def continued(self, stats: Array, k: int, tolerance: float = _TOLERANCE) -> Search:
-        """Run EM on each data set from given statistics."""
-        search = Search(self)
-        search.run(k, self.starts(stats), self.rules(tolerance))
-        return search
-
-    def estimate(self, stats: Array, structure: Structure | None = None) -> Estimate:
-        """Do an M-step on statistics (B, clusters, statistics), perhaps under another structure."""
-        k, sets = stats.shape[1] - self.joint.product.n_spare, np.zeros(len(stats), int)
-        fits = self.fits([structure] if structure else structures_of(self.choices(k)), k, sets)
-        return self.joint.product.estimate(stats, fits, self.n)
+    Those rows are weighted to stand for the whole table. The transforms stay as they were fitted.
+    """
+    sample, options, (whole, _) = result.diagnostic_rows, result.options, result.problem()
+    whole = replace(whole, structure=structure or result.model.structure, tries=1).with_options(
+        criterion=options.criterion if options.criterion == "ICL" else "BIC"
+    )
+    rows = sample.scored._replace(weights=sample.weights * (result.n / sample.weights.sum()))
+    return whole.on(
+        rows._replace(blocks={name: rows.blocks[name] for name in whole.families})
+    ), whole
 
 
-class Refitter:
-    """A result's families, priors and collapse rule, on the rows that diagnostics use.
+def precise_rules(problem: Problem) -> StoppingRules:
+    """Return the rules for runs whose parameters or likelihoods are to be compared."""
+    is_soft = not problem.product.is_hard
+    return StoppingRules(_TOLERANCE / problem.n, _MAX_PASSES, project=is_soft, accelerate=is_soft)
 
-    Parameters
-    ----------
-    result : Fitted
-    structure : Structure, optional
-        In place of the result's.
 
-    Attributes
-    ----------
-    sample : Sample
-    chunk : Chunk
-        Its rows, weighted to stand for the whole table. Under the factor model, their scores in
-        the fitted space take the place of the continuous blocks.
-    problem : Refit
-        On those rows.
+def continued(problem: Problem, k: int, stats: Array) -> Search:
+    """Run EM on each data set from the same statistics (1, clusters, statistics)."""
+    search = Search(problem)
+    starts = Starts.named("fitted model", problem.sets, stats.repeat(len(problem.sets), axis=0))
+    search.run(k, starts, problem.structures(k), precise_rules(problem))
+    return search
+
+
+def cells_per_fit(problem: Problem, k: int) -> int:
+    """Return the size of the largest array that one refit needs."""
+    return (k + 1) * max(problem.product.n_statistics, problem.table.n_rows)
+
+
+class _Subset(NamedTuple):
+    """The rows to search, and how many of the table's rows each stands for."""
+
+    rows: Array
+    factors: Array
+
+    @classmethod
+    def stratified(cls, codes: Array, seed: int) -> _Subset:
+        """Draw rows at random, but so that a small cluster keeps enough of them to be found."""
+        chances = np.maximum(_SEARCHED_ROWS / len(codes), _PER_CLUSTER / np.bincount(codes)[codes])
+        rows = np.flatnonzero(stream(seed, "searched rows").random(len(codes)) < chances)
+        return cls(rows, 1 / np.minimum(chances[rows], 1))
+
+    def of(self, chunk: Chunk) -> Chunk:
+        """Return those rows of a chunk, with the total weight of all."""
+        if len(self.rows) == chunk.n_rows:
+            return chunk
+        weights = chunk.row_weights[..., self.rows] * self.factors
+        weights *= chunk.row_weights.sum(axis=-1, keepdims=True) / weights.sum(-1, keepdims=True)
+        return chunk.take(self.rows)._replace(weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class FreshSearch:
+    """A table that can be clustered from scratch, with the result's model and structure.
+
+    Each weighting gets its own version of any projection. Of a long table only some rows are
+    searched, and the best fits are then run on with all.
     """
 
-    def __init__(self, result: Fitted, structure: Structure | None = None) -> None:
-        self.sample, self._result = result.diagnostic_rows, result
-        model, rows = result.model, result.diagnostic_rows.chunk
-        joined = model.factors.space.families if model.factors else {}
-        names = [name for name in model.parameters if name not in joined]
-        original = _set_up_again(result) if names else None
-        families = {name: original.families[name] for name in names} if original else {}
-        blocks, cells = (
-            dict(original.blocks if original else {}),
-            {n: rows.blocks[n] for n in names},
+    problem: Problem
+    spaces: list[ResampledSpace]
+    searched: _Subset
+
+    @classmethod
+    def of(cls, result: Result) -> FreshSearch:
+        """Return the search on a result's own rows."""
+        sample, (problem, _) = result.diagnostic_rows, restated(result)
+        smallest = sample.model.weights.min() * problem.n * _LEAST_DRAWN
+        problem = problem.with_options(
+            min_cluster_size=min(problem.options.min_cluster_size, smallest)
         )
-        if self.factor is not None:
-            families[FACTORS], cells[FACTORS] = self.factor, self.factor.project(self.scaled)
-            blocks[FACTORS] = self.factor.summary(len(blocks), result.n)
-        self._whole = original.table if original else None
-        weights = self.sample.weights * (result.n / self.sample.weights.sum())
-        self.chunk = Chunk(cells, weights, rows.known)
-        structure = structure or model.structure
-        smallest_known = result.dataset.table.smallest_known_cluster()
-        options = replace(
-            result.options,
-            noise=structure.noise,
-            rules=result.options.requested_rules,
-            criterion="ICL" if result.options.criterion == "ICL" else "BIC",
-            min_cluster_size=min(result.options.min_cluster_size, smallest_known),
+        rows = sample.chunk._replace(weights=problem.table.weights)
+        spaces = [ResampledSpace.of(space, rows) for space in sample.model.projections]
+        return cls(problem, spaces, _Subset.stratified(sample.codes, result.options.seed))
+
+    @property
+    def weights(self) -> Array:
+        """The rows' own weights (n,)."""
+        return self.problem.table.whole.row_weights
+
+    def cells_per_search(self, k: int) -> int:
+        """Return the size of the largest array that the search of one weighting needs."""
+        per_run = max(self.problem.product.n_statistics, len(self.searched.rows))
+        return (k + 1) * max(_RUNS * per_run, len(self.weights))
+
+    def search(self, weights: Array, k: int) -> Search:
+        """Search B weightings (B, n), each as one data set."""
+        sets = self.problem.table.whole._replace(weights=weights)
+        for space in self.spaces:
+            sets = sets.with_blocks(space.blocks(weights))
+        problem, some = self.problem.with_options(n_components=(k,)), self.searched.of(sets)
+        rough = from_default_starts(Search(problem.on(some)), np.arange(len(weights)))
+        if some is sets or not len(sound := rough.sound(k)):
+            return rough
+        search, rules = (
+            Search(problem.on(sets)),
+            replace(rough_rules(problem), max_iter=_LAST_PASSES),
         )
-        table = Table(self.chunk)
-        self.problem = Refit(table, families, blocks, result.n, options, structure=structure)
+        search.run(k, rough.from_leaders(k, sound), rough.leading(k, sound).structure, rules)
+        return search
+
+    def labels(self, weights: Array, k: int) -> Array:
+        """Search B weightings (B, n), and label all rows (B, n): K is noise, and -1 a collapse."""
+        search, labels = self.search(weights, k), np.full(weights.shape, -1, np.int16)
+        if len(sound := search.sound(k)):
+            labels[sound] = search.labels(k, sound)
+        return labels
+
+    def twin(self, rng: np.random.Generator) -> FreshSearch:
+        """Return the search on a single cloud with the table's means and covariance."""
+        problem = self.problem.on(Chunk(self._cloud.draw(rng), self.weights))
+        return FreshSearch(problem, [space.twin(rng) for space in self.spaces], self.searched)
 
     @functools.cached_property
-    def scaled(self) -> Scaled:
-        """The continuous blocks on the factor model's common scale."""
-        assert self.sample.model.factors is not None
-        return self.sample.model.factors.space.scale(self.sample.chunk)
-
-    @functools.cached_property
-    def factor(self) -> Factor | None:
-        """The family of the scores, under the factor model."""
-        factors = self.sample.model.factors
-        if factors is None:
-            return None
-        return family_for(factors.space, self.scaled, self.sample.weights)
-
-    def fitted_stats(self) -> Array:
-        """Return the statistics (1, clusters, statistics) that the fitted model gives the rows."""
-        model, problem = self.sample.model, self.problem
-        parameters = model.independent_parts()[1]
-        coefficients = problem.joint.coefficients(model.weights, model.noise_weight, parameters)
-        return problem.rows.expect(coefficients, problem.sets).stats
-
-    def weighted(self, weights: Array) -> Refit:
-        """Return the problem on B weightings (B, n) of the rows."""
-        return self.problem.on_sets(self.chunk._replace(weights=weights))
-
-    def on_all_rows(self) -> Refit:
-        """Return the problem on the whole table, for a model without factors."""
-        assert self._whole is not None
-        return replace(self.problem, table=self._whole)
-
-    def cells_per_fit(self, n_clusters: int) -> int:
-        """Return the size of the largest array that one refit needs."""
-        return (n_clusters + 1) * max(self.problem.joint.product.n_statistics, self.chunk.n_rows)
+    def _cloud(self) -> Cloud:
+        return Cloud(self.problem)
 
 
-def sound_sets(search: Search, k: int) -> Array:
-    """Return the data sets on which some run with K clusters did not collapse."""
-    return np.flatnonzero(np.isfinite(search.score(k)))
-
-
-def checked_k(result: Fitted, k: Any) -> int:
+def checked_k(result: Result, k: Any) -> int:
     """Check a K that a user asks about."""
     k = whole_number("n_components", k, max(1, len(result.dataset.known_names)))
     if k > (most := min(len(result.diagnostic_rows.weights), MAX_CLUSTERS)):
@@ -181,7 +158,7 @@ def checked_k(result: Fitted, k: Any) -> int:
     return k
 
 
-def freed(result: Fitted) -> Structure:
+def freed(result: Result) -> Structure:
     """Return the structure without selection, equal weights, or a tie that the search chose.
 
     A criterion lets clusters share what differs only a little, and inference must not take that
@@ -192,11 +169,3 @@ def freed(result: Fitted) -> Structure:
         options.covariance == AUTO, options.beta_precision == AUTO
     )
     return structure._replace(select_columns=False, equal_weights=False)
-
-
-def _set_up_again(result: Fitted) -> Problem:
-    """Survey the table as the fit did, so that the terms and their priors are the same."""
-    table, families = result.dataset.table, result.dataset.families
-    facts = profile(table, families, SERIAL)
-    sampled = Sampled.of(table, result.model.kept, skip_empty=facts.n_empty > 0)
-    return sampled.problem(families, facts, result.options, SERIAL)

@@ -1,12 +1,11 @@
 """The bootstrap: resamples as weights, dealt to threads in seeded batches, and matched back."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.support.arguments import as_seed, whole_number
+from bgmm.support.arguments import as_seed, stream, whole_number
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers, progress_bar
 
@@ -15,7 +14,6 @@ _BATCH_CELLS = 2**20  # in the largest array of a batch, of which the loop holds
 _FEWEST_BATCHES = 4  # so that threads have work; fixed, so that they cannot change a result
 
 _FEWEST_DRAWS = 2
-_FEW_CLUSTERS = 6  # for which trying every pairing is quicker than importing SciPy's solver
 
 
 class Effort(NamedTuple):
@@ -44,9 +42,7 @@ class Effort(NamedTuple):
 
         def run(first: int) -> Answer:
             length = min(size, self.n_refits - first)
-            # A spawn key, since [seed, 0] would repeat the stream that chose the sample's rows.
-            stream = np.random.SeedSequence(self.seed, spawn_key=[first])
-            answer = work(length, np.random.default_rng(stream))
+            answer = work(length, stream(self.seed, title, first))
             bar.update(length)
             return answer
 
@@ -56,8 +52,8 @@ class Effort(NamedTuple):
     def each[Answer](
         self, title: str, work: Callable[[np.random.Generator], Answer]
     ) -> list[Answer]:
-        """Call `work(rng)` `n_refits` times, with random numbers unlike those of `in_batches`."""
-        return self.in_batches(title, _BATCH_CELLS, lambda _, rng: work(rng.spawn(1)[0]))
+        """Call `work(rng)` `n_refits` times."""
+        return self.in_batches(title, _BATCH_CELLS, lambda _, rng: work(rng))
 
 
 def batch_size(cells_each: int) -> int:
@@ -97,13 +93,8 @@ def match_clusters(codes: Array, labels: Array, k: int, weights: Array) -> tuple
 
 def _assign(similarity: Array) -> Array:
     """Solve B assignment problems (B, K, K). Where no two rows want one column, each gets it."""
-    partners, k = similarity.argmax(axis=2), similarity.shape[1]
+    partners = similarity.argmax(axis=2)
     contested = np.flatnonzero((np.diff(np.sort(partners), axis=1) == 0).any(axis=1))
-    if k <= _FEW_CLUSTERS:
-        orders = np.array(list(itertools.permutations(range(k))))
-        overlaps = similarity[contested][:, np.arange(k), orders].sum(axis=2)
-        partners[contested] = orders[overlaps.argmax(axis=1)]
-        return partners
     for at in contested:
         from scipy.optimize import linear_sum_assignment
 

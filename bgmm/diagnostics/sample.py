@@ -2,11 +2,12 @@
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bgmm.clustering.fitted import Fitted
 from bgmm.data.dataset import Dataset
 from bgmm.data.table import Table, weights_of_filled
 from bgmm.em.chunk import Chunk
@@ -71,7 +72,7 @@ class Sample:
     @functools.cached_property
     def scored(self) -> Chunk:
         """The same, with any factor scores."""
-        return self.model.with_scores(self.chunk)
+        return self.model.projected(self.chunk)
 
     @functools.cached_property
     def responsibilities(self) -> Array:
@@ -103,10 +104,28 @@ class Sample:
         return f"a random subsample of {rows}" if self.is_partial else f"all {rows} with data"
 
 
-def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
-    """Gather a fit's rows. The seed is fixed, so that all diagnostics see the same ones."""
+class Result(Fitted):
+    """A finished fit, of which the diagnostics ask their questions."""
+
+    @functools.cached_property
+    def diagnostic_rows(self) -> Sample:
+        """The rows that diagnostics use: a fixed random subsample if the table is very large."""
+        return draw_sample(self.model, self.dataset, self.options.seed)
+
+    @functools.cached_property
+    def computed(self) -> dict[str, Any]:
+        """Costly answers, which plots and the report reuse.
+
+        They are the latest "intervals", "stability", "stability_by_k" and "test", the rows'
+        "uncertainty", and the "levels" and "leaves" behind `labels_at`.
+        """
+        return {}
+
+
+def draw_sample(model: Mixture, dataset: Dataset, seed: int) -> Sample:
+    """Gather a fit's rows. With the fit's seed, all diagnostics see the same ones."""
     table = dataset.table
-    positions, is_partial = choose_rows(table)
+    positions, is_partial = choose_rows(table, seed)
     kept = {name: model.schemas[name].kept for name in model.parameters}
     whole = table.gather(positions)._replace(kept=kept)
     chunk = Chunk({name: whole.cells(name) for name in kept}, whole.weights, whole.known)
@@ -117,14 +136,14 @@ def draw_sample(model: Mixture, dataset: Dataset) -> Sample:
     return Sample(model, chunk.blocks, weights, positions, chunk.known, is_partial)
 
 
-def choose_rows(table: Table) -> tuple[Array, bool]:
+def choose_rows(table: Table, seed: int) -> tuple[Array, bool]:
     """Return the positions of some rows that have weight, and whether others are left."""
     width = sum(table.widths.values())
     size = max(_QUICK_CELLS // width, min(_ENOUGH_ROWS, _MAX_CELLS // width), _FEWEST_ROWS)
     size = min(size, MAX_ROWS)
     counted = None if table.weights is None else np.flatnonzero(table.weights)
     available = table.n_rows if counted is None else len(counted)
-    chosen = np.sort(np.random.default_rng(0).choice(available, min(size, available), False))
+    chosen = np.sort(np.random.default_rng(seed).choice(available, min(size, available), False))
     return chosen if counted is None else counted[chosen], available > size
 
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import ClusterMeans, Sample, cluster_names
+from bgmm.diagnostics.sample import ClusterMeans, Result, Sample, cluster_names
 from bgmm.em.chunk import Chunk
-from bgmm.families.factor.family import FACTORS
 from bgmm.families.parameters import point_masses
 from bgmm.families.protocol import BlockFamily
 from bgmm.model.mixture import Mixture
-from bgmm.selection.gaps import GAP, valleys
+from bgmm.search.gaps import GAP, valleys
 from bgmm.support.arrays import Array
+from bgmm.transforms.factors import SCORES
 
 _FEW_AXES, _ROWS_PER_AXIS = 24, 5  # with more axes, a line that parts any two groups can be found
 
@@ -86,17 +85,16 @@ class Embedding:
         )
 
     def __call__(self, scored: Chunk) -> Array:
-        """Return the points (n, d) of rows that have been through `Mixture.with_scores`."""
+        """Return the points (n, d) of rows that have been through `Mixture.projected`."""
         parts = [embed(scored.cells(name)) for name, embed in self.blocks.items()]
-        if self.model.factors:
-            space, family = self.model.factors.space, self.model.independent_parts()[0][FACTORS]
-            per_block = len(space.loadings) / len(space.families)  # each has a variance of 1 in all
-            parts.insert(0, family.unbounded(scored.blocks[FACTORS]) * np.sqrt(per_block))
+        for space in self.model.projections:
+            per_block = len(space.loadings) / len(space.scalings)  # each has a variance of 1 in all
+            parts.insert(0, space.family.unbounded(scored.blocks[SCORES]) * np.sqrt(per_block))
         return np.hstack(parts)
 
     def total_variance(self, points: Array) -> float:
         """Return the variance of points (n, d), and of what the factors leave out of them."""
-        n_joined = len(self.model.factors.space.loadings) if self.model.factors else 0
+        n_joined = sum(len(space.loadings) for space in self.model.projections)
         return float(n_joined + points[:, self.model.n_factors :].var(axis=0).sum())
 
 
@@ -105,7 +103,7 @@ def points_of(sample: Sample) -> Array:
     return Embedding.of(sample)(sample.scored)
 
 
-def gaps(result: Fitted) -> pd.DataFrame:
+def gaps(result: Result) -> pd.DataFrame:
     """See `FitResult.gaps`."""
     sample, names = result.diagnostic_rows, cluster_names(result.model)
     (first, second), found = np.triu_indices(len(names), 1), np.zeros((1, 1))
@@ -119,7 +117,7 @@ def gaps(result: Fitted) -> pd.DataFrame:
     return pd.DataFrame(table | {"gap": found[first, second] <= GAP})
 
 
-def continua(result: Fitted) -> list[list[int]]:
+def continua(result: Result) -> list[list[int]]:
     """Group the clusters, by position, that are joined through pairs without a gap."""
     groups = np.arange(result.n_components)
     pairs = np.transpose(np.triu_indices(result.n_components, 1))

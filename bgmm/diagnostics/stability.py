@@ -1,20 +1,18 @@
 """Whether the same clusters come back when the rows are resampled and searched from scratch."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.fresh_searches import FreshSearch
-from bgmm.diagnostics.refits import Refitter, checked_k
+from bgmm.diagnostics.refits import FreshSearch, checked_k
 from bgmm.diagnostics.resampling import Effort, batch_size, match_clusters, resampled
-from bgmm.diagnostics.sample import cluster_names
+from bgmm.diagnostics.sample import Result, cluster_names
 from bgmm.support import limits
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 
 STABLE, DISSOLVED = 0.85, 0.6  # of the mean Jaccard index
 _CUTS = 20  # clusters of twins: another such cluster beats them all less than 5% of the time
@@ -104,16 +102,16 @@ class _Recovery(NamedTuple):
     labels: Array  # (B, n), numbered like that partition
 
 
-def stability(result: Fitted, effort: Effort) -> Stability:
+def stability(result: Result, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
     sample, k = result.diagnostic_rows, result.n_components
-    search = FreshSearch.of(Refitter(result))
-    (labels,) = _resampled_labels(search, [k], effort)
+    search = FreshSearch.of(result)
+    labels = _resampled_labels(search, k, effort)
     jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
     single_cloud = np.nan
     if k > 1:
         n_twins = max(_FEWEST_TWINS, -(-_CUTS // k))
-        (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=n_twins))
+        cuts = _cuts_of_twins(search, k, effort._replace(n_refits=n_twins))
         single_cloud = float(cuts.max())
     stayed = (labels == sample.codes).mean(axis=0)
     return Stability(
@@ -126,28 +124,28 @@ def stability(result: Fitted, effort: Effort) -> Stability:
 
 
 def stability_by_k(
-    result: Fitted, n_components: Iterable[int] | None, effort: Effort
+    result: Result, n_components: Iterable[int] | None, effort: Effort
 ) -> pd.DataFrame:
     """See `FitResult.stability_by_k`."""
-    search = FreshSearch.of(Refitter(result))
+    search = FreshSearch.of(result)
     # One at a time: in a shared search each K would start from the others that are listed.
     rows = [_stability_at(result, search, k, effort) for k in _values_of_k(result, n_components)]
     return pd.DataFrame(rows, columns=["n_components", "jaccard", "lowest", "single_cloud"])
 
 
-def _stability_at(result: Fitted, search: FreshSearch, k: int, effort: Effort) -> tuple[float, ...]:
+def _stability_at(result: Result, search: FreshSearch, k: int, effort: Effort) -> tuple[float, ...]:
     sample = result.diagnostic_rows
     is_fitted = k == result.n_components
-    codes = sample.codes if is_fitted else search.labels(search.weights[None], [k])[0, 0]
-    (labels,) = _resampled_labels(search, [k], effort)
-    (cuts,) = _cuts_of_twins(search, [k], effort._replace(n_refits=_FEWEST_TWINS))
+    codes = sample.codes if is_fitted else search.labels(search.weights[None], k)[0]
+    labels = _resampled_labels(search, k, effort)
+    cuts = _cuts_of_twins(search, k, effort._replace(n_refits=_FEWEST_TWINS))
     means = _recovery(codes, labels, k, sample.weights).jaccard.mean(axis=0)
     return k, means.mean(), means.min(), cuts.mean()
 
 
-def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:
+def _values_of_k(result: Result, given: Iterable[int] | None) -> list[int]:
     if given is None:
-        fitted = [run.n_clusters for run in result.outcome.candidates]
+        fitted = result.candidates.n_clusters.tolist()
         lowest = max(2, len(result.dataset.known_names))
         return list(range(lowest, max(lowest, *fitted) + 1))
     values = {checked_k(result, k) for k in (given if isinstance(given, Iterable) else [given])}
@@ -156,32 +154,26 @@ def _values_of_k(result: Fitted, given: Iterable[int] | None) -> list[int]:
     return sorted(values)
 
 
-def _resampled_labels(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> Array:
-    """Return all rows' labels (values of K, resamples, n) under the fits to resamples."""
+def _resampled_labels(search: FreshSearch, k: int, effort: Effort) -> Array:
+    """Return all rows' labels (resamples, n) under the fits to resamples."""
 
     def batch(count: int, rng: np.random.Generator) -> Array:
-        return search.labels(resampled(search.weights, count, rng), values_of_k)
+        return search.labels(resampled(search.weights, count, rng), k)
 
-    return np.concatenate(
-        effort.in_batches("Stability", search.cells_per_search(max(values_of_k)), batch), axis=1
-    )
+    return np.vstack(effort.in_batches("Stability", search.cells_per_search(k), batch))
 
 
-def _cuts_of_twins(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> list[Array]:
-    """Return, for each K, the mean Jaccard indices (twins, K) of cuts of single clouds."""
-    size = batch_size(search.cells_per_search(max(values_of_k)))
+def _cuts_of_twins(search: FreshSearch, k: int, effort: Effort) -> Array:
+    """Return the mean Jaccard indices (twins, K) of cuts of single clouds."""
+    size = batch_size(search.cells_per_search(k))
 
-    def cut(rng: np.random.Generator) -> list[Array]:
+    def cut(rng: np.random.Generator) -> Array:
         twin = search.twin(rng)
         weights = np.vstack([twin.weights, resampled(twin.weights, _RESAMPLES_OF_TWIN, rng)])
-        parts = np.array_split(weights, -(-len(weights) // size))
-        found = np.concatenate([twin.labels(part, values_of_k) for part in parts], axis=1)
-        return [
-            _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0)
-            for k, labels in zip(values_of_k, found, strict=True)
-        ]
+        labels = np.vstack([twin.labels(weights[at], k) for at in slices(len(weights), size)])
+        return _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0)
 
-    return [np.array(cuts) for cuts in zip(*effort.each("Single clouds", cut), strict=True)]
+    return np.array(effort.each("Single clouds", cut))
 
 
 def _recovery(codes: Array, labels: Array, k: int, weights: Array) -> _Recovery:

@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.features import Marker, leading_markers
-from bgmm.diagnostics.fitted import Fitted, criterion_choices
 from bgmm.diagnostics.goodness import residual_correlation
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.sample import Result, Sample
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.em.fits import Status
 from bgmm.families.catalog import block_label, title
+from bgmm.families.structure import Structure
 from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture
+from bgmm.search.criteria import CRITERIA, EBC
 from bgmm.support.arrays import Array
 from bgmm.support.phrases import counted, first_few, listed
 from bgmm.support.workers import Workers
@@ -58,7 +59,7 @@ class Summary(NamedTuple):
         return "\n".join([*lead, self.headline, "", *table, "", *lines, *self.advice])
 
 
-def summarise(result: Fitted) -> Summary:
+def summarise(result: Result) -> Summary:
     """Describe the clusters, the choice of K and the model. Rows that are lazy are left unread."""
     model, in_memory = result.model, not result.dataset.table.is_lazy
     clusters = {
@@ -107,7 +108,35 @@ def describe_gaps(model: Mixture, groups: list[list[int]]) -> str:
     )
 
 
-def why_this_k(result: Fitted) -> str:
+def best_by_k(criteria: pd.DataFrame) -> pd.DataFrame:
+    """Return each criterion's best value over the structures, for each K that has one."""
+    names = [name for name in (*CRITERIA, EBC) if name in criteria]
+    return criteria.groupby("n_components")[names].min().dropna()
+
+
+def criterion_choices(criteria: pd.DataFrame) -> pd.DataFrame:
+    """See `FitResult.criterion_choices`."""
+    by_k = best_by_k(criteria)
+    rows = [_choice(criteria, by_k[name]) for name in by_k]
+    table = pd.DataFrame(rows, pd.Index(by_k.columns, name="criterion"))
+    return table.astype({"runner_up": "Int64"})
+
+
+def _choice(criteria: pd.DataFrame, by_k: pd.Series) -> dict[str, Any]:
+    ranked, best = by_k.sort_values(kind="stable"), criteria.loc[criteria[by_k.name].idxmin()]
+    settings = [None if pd.isna(best[field]) else best[field] for field in Structure._fields]
+    has_rival = len(ranked) > 1
+    return {
+        "n_components": ranked.index[0],
+        "value": ranked.iloc[0],
+        "runner_up": ranked.index[1] if has_rival else None,
+        "gap": ranked.iloc[1] - ranked.iloc[0] if has_rival else np.nan,
+        "at_limit": has_rival and ranked.index[0] == criteria.n_components.max(),
+        "structure": Structure._make(settings).describe(),
+    }
+
+
+def why_this_k(result: Result) -> str:
     """Say which criterion chose K, how clearly, and what the others prefer."""
     tried, k = result.criteria.n_components, result.n_components
     criterion = result.options.criterion
@@ -144,11 +173,11 @@ def on_correlation(correlation: pd.DataFrame) -> list[str]:
     ]
 
 
-def _is_k_chosen(result: Fitted) -> bool:
+def _is_k_chosen(result: Result) -> bool:
     return result.criteria.n_components.nunique() > 1
 
 
-def _on_collapse(result: Fitted, in_memory: bool) -> list[str]:
+def _on_collapse(result: Result, in_memory: bool) -> list[str]:
     """Explain a K of 1 that is no finding. The default expects absent clusters to collapse."""
     if not every_rival_collapsed(result):
         return []
@@ -164,8 +193,8 @@ def _on_collapse(result: Fitted, in_memory: bool) -> list[str]:
     return [f"{lead}. {cure}"] if result.options.method != "auto" else []
 
 
-def _describe_model(result: Fitted) -> str:
-    model, criterion, why = result.model, result.options.criterion, result.outcome.why
+def _describe_model(result: Result) -> str:
+    model, criterion, why = result.model, result.options.criterion, result.why
     form = model.structure.describe()
     used = "Independent columns were used"
     if model.factors:
@@ -180,7 +209,7 @@ def _describe_model(result: Fitted) -> str:
     )
 
 
-def _describe_rows(result: Fitted) -> dict[str, list[str]]:
+def _describe_rows(result: Result) -> dict[str, list[str]]:
     """Return the columns of the table of clusters that need the data."""
     names, sample = result.model.component_names, result.diagnostic_rows
     sizes = result.labels.value_counts().reindex(names, fill_value=0)
@@ -212,9 +241,9 @@ def _in_words(sample: Sample, marker: Marker) -> str:
     return f"{'high' if marker.is_high else 'low'} {name}"
 
 
-def _remarks(result: Fitted) -> list[str]:
+def _remarks(result: Result) -> list[str]:
     remarks, sample = list[str](), result.diagnostic_rows
-    if result.n_components > 1 and not result.model.factors:
+    if result.n_components > 1 and not result.model.projections:  # which model it
         remarks += on_correlation(residual_correlation(result))
     if sample.is_partial:
         remarks.append(f"All rows are clustered, but diagnostics use {sample.describe()}.")
@@ -230,13 +259,13 @@ def _aligned(table: pd.DataFrame) -> list[str]:
     return ["  ".join(["", *row]).rstrip() for row in zip(*columns, strict=True)]
 
 
-def every_rival_collapsed(result: Fitted) -> bool:
+def every_rival_collapsed(result: Result) -> bool:
     """Say whether K = 1 won only because every fit with more clusters collapsed."""
-    rivals = [one.status for one in result.outcome.candidates if one.n_clusters > 1]
+    rivals = result.candidates.status[result.candidates.n_clusters > 1].tolist()
     return result.n_components == 1 and set(rivals) == {Status.COLLAPSED}
 
 
-def gross_outliers(result: Fitted) -> Array:
+def gross_outliers(result: Result) -> Array:
     """Return the positions in the table of the rows that have a wild cell, the wildest first."""
     sample, distances = result.diagnostic_rows, np.zeros(len(result.diagnostic_rows.weights))
     for name, cells in sample.blocks.items():

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.table import Table
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.fresh_searches import FreshSearch
-from bgmm.diagnostics.refits import Refitter, sound_sets
+from bgmm.diagnostics.refits import FreshSearch
 from bgmm.diagnostics.resampling import batch_size, match_clusters
-from bgmm.diagnostics.sample import Sample, choose_rows
+from bgmm.diagnostics.sample import Result, Sample, choose_rows
 from bgmm.em.chunk import Chunk
+from bgmm.support.arguments import stream
 from bgmm.support.arrays import Array
 from bgmm.support.workers import Workers
 
@@ -32,7 +31,7 @@ class _Correction(NamedTuple):
     power: float = 1.0  # of the responsibilities, at which they are as uncertain on average
 
 
-def uncertainty(result: Fitted) -> pd.Series:
+def uncertainty(result: Result) -> pd.Series:
     """See `FitResult.uncertainty`."""
     if result.dataset.table.is_lazy:
         return _lazily(result)
@@ -40,19 +39,19 @@ def uncertainty(result: Fitted) -> pd.Series:
     return _corrected(result.responsibilities, correction)
 
 
-def sample_uncertainty(result: Fitted) -> Array:
+def sample_uncertainty(result: Result) -> Array:
     """Return the uncertainty (n,) of the rows in `result.diagnostic_rows`."""
     sample, computed = result.diagnostic_rows, result.computed
     if not _needs_refits(result):
         return _tempered(sample.responsibilities, 1.0)
     if "uncertainty" not in computed:
         with Workers(1):  # which holds BLAS to one thread, so that its rounding is the same
-            computed["uncertainty"] = _cross_fitted(sample, FreshSearch.of(Refitter(result)))
+            computed["uncertainty"] = _cross_fitted(sample, FreshSearch.of(result))
     values: Array = computed["uncertainty"]
     return values
 
 
-def _needs_refits(result: Fitted) -> bool:
+def _needs_refits(result: Result) -> bool:
     """Say whether the responsibilities may flatter. On many rows a fit has little room to."""
     width = sum(len(columns) for columns in result.model.columns.values())
     enough = max(_MANY_ROWS, _ROWS_PER_PARAMETER * width * result.n_components)
@@ -61,7 +60,7 @@ def _needs_refits(result: Fitted) -> bool:
 
 def _cross_fitted(sample: Sample, search: FreshSearch) -> Array:
     """Cluster the rows afresh without each fold, and ask those fits about each row's cluster."""
-    held_out, k = _folds(sample.codes), sample.model.n_components
+    held_out, k = _folds(sample.codes, search.problem.options.seed), sample.model.n_components
     weights = search.weights * ~held_out
     usable = weights.any(axis=1)
     weights, held_out = weights[usable], held_out[usable]
@@ -90,9 +89,9 @@ def _share_of_refits(plain: Array, refitted: Array, weights: Array) -> float:
     return float(_LEAST_SHARE / (1 - (1 - _LEAST_SHARE) * overfitting))
 
 
-def _folds(codes: Array) -> Array:
+def _folds(codes: Array, seed: int) -> Array:
     """Mark each fold's rows (folds, n). Every cluster is dealt evenly among them."""
-    rng, n_folds = np.random.default_rng(0), min(_FOLDS, len(codes))
+    rng, n_folds = stream(seed, "folds"), min(_FOLDS, len(codes))
     deals = [
         np.argsort(np.lexsort((rng.random(len(codes)), codes))) % n_folds
         for _ in range(2 if len(codes) <= _REPEATED_UP_TO else 1)
@@ -103,8 +102,8 @@ def _folds(codes: Array) -> Array:
 def _support(sample: Sample, fresh: FreshSearch, weights: Array) -> Array:
     """Return the responsibility (B, n) that refits give each row's cluster; NaN on collapse."""
     k, support = sample.model.n_components, np.full(weights.shape, np.nan)
-    search = fresh.search(weights, [k])
-    if len(sound := sound_sets(search, k)):
+    search = fresh.search(weights, k)
+    if len(sound := search.sound(k)):
         shares = search.responsibilities(k, sound)
         partners, _ = match_clusters(sample.codes, shares.argmax(axis=2), k, sample.weights)
         homes = partners[:, np.minimum(sample.codes, k - 1), None]
@@ -117,7 +116,7 @@ def _mean(values: Array, counted: Array, otherwise: Array) -> Array:
     return np.where(counts, values.sum(axis=0, where=counted) / np.maximum(counts, 1), otherwise)
 
 
-def _correction(result: Fitted) -> _Correction:
+def _correction(result: Result) -> _Correction:
     sample, values = result.diagnostic_rows, sample_uncertainty(result)
     enough = (p for p in _POWERS if _tempered(sample.responsibilities, p).mean() >= values.mean())
     return _Correction(sample.positions, values, float(next(enough, _POWERS[-1])))
@@ -139,7 +138,7 @@ def _tempered(responsibilities: Array, power: float) -> Array:
     return 1 - shares.max(axis=1) / shares.sum(axis=1)
 
 
-def _lazily(result: Fitted) -> Any:
+def _lazily(result: Result) -> Any:
     """Return a Dask Series, in whose graph any refits are one task."""
     from bgmm.data.distributed.scheduling import call, shared  # which imports Dask
 
@@ -147,18 +146,18 @@ def _lazily(result: Fitted) -> Any:
     responsibilities: Any = result.responsibilities
     correction = shared(_Correction())
     if _needs_refits(result):
-        positions, none = choose_rows(table)[0], cast(Any, None)
-        names = replace(result.dataset, table=none, ids=None)
-        bare = Fitted(result.model, none, none, none, [], names, result.options, result.outcome)
+        positions, none = choose_rows(table, result.options.seed)[0], cast(Any, None)
+        prepared = replace(result.prepared, dataset=replace(result.dataset, table=none, ids=None))
+        bare = replace(result, labels=none, responsibilities=none, prepared=prepared)
         correction = call(_correction_from, shared(bare), table.gather_later(positions), positions)
     of_piece = functools.partial(_corrected_piece, [span.start for span in table.spans])
     meta = _corrected(responsibilities._meta, _Correction())
     return responsibilities.map_partitions(of_piece, correction, meta=meta)
 
 
-def _correction_from(bare: Fitted, rows: Chunk, positions: Array) -> _Correction:
+def _correction_from(bare: Result, rows: Chunk, positions: Array) -> _Correction:
     dataset = replace(bare.dataset, table=Table(rows._replace(offset=0)))
-    correction = _correction(replace(bare, dataset=dataset))
+    correction = _correction(replace(bare, prepared=replace(bare.prepared, dataset=dataset)))
     return correction._replace(positions=positions[correction.positions])
 
 

@@ -22,6 +22,8 @@ class Chunk(NamedTuple):
         The position of the first row in the whole table.
     kept : dict of ndarray, optional
         For a block of which some columns are set aside, the positions of the others.
+    log_jacobians : ndarray of shape (n,), optional
+        What transforms have added to each row's log-density.
     """
 
     blocks: dict[str, Array]
@@ -29,6 +31,7 @@ class Chunk(NamedTuple):
     known: Array | None = None
     offset: int = 0
     kept: dict[str, Array] | None = None
+    log_jacobians: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -73,4 +76,21 @@ class Chunk(NamedTuple):
             None if self.known is None else self.known[rows],
             self.offset + rows.start if isinstance(rows, slice) else 0,
             self.kept,
+            None if self.log_jacobians is None else self.log_jacobians[rows],
+        )
+
+    def of_set(self, at: int) -> Chunk:
+        """Return one of a stack of data sets or weightings."""
+        blocks = {name: b[at] if b.ndim == 3 else b for name, b in self.blocks.items()}
+        is_stacked = self.row_weights.ndim == 2
+        return self._replace(
+            blocks=blocks, weights=self.row_weights[at] if is_stacked else self.weights
+        )
+
+    def with_blocks(self, blocks: dict[str, Array], log_jacobians: Array | float = 0.0) -> Chunk:
+        """Return the rows with new or changed blocks, which hold only kept columns."""
+        so_far = np.zeros(self.n_rows) if self.log_jacobians is None else self.log_jacobians
+        kept = {name: at for name, at in (self.kept or {}).items() if name not in blocks}
+        return self._replace(
+            blocks=self.blocks | blocks, kept=kept, log_jacobians=so_far + log_jacobians
         )

@@ -17,7 +17,7 @@ FIRST_MAX_STEP = 4.0
 _GROWTH = 4.0
 
 
-class Runs(NamedTuple):
+class Endings(NamedTuple):
     """How each fit of a batch ended."""
 
     last: Step
@@ -33,7 +33,7 @@ class Runs(NamedTuple):
 
 def run_em(
     rows: Rows, fits: Fits, start: Step, rules: StoppingRules, short_runs: ShortRuns | None = None
-) -> Runs:
+) -> Endings:
     """Iterate a batch of fits from their first pass until each has stopped.
 
     A fit leaves the batch when it stops. Without `short_runs`, fits cannot affect one another.
@@ -111,11 +111,11 @@ class _Batch:
         if self.rules.accelerate:
             self._before, self._max_step = self._before[going], self._max_step[going]
 
-    def runs(self) -> Runs:
+    def runs(self) -> Endings:
         """Return the record, in the batch's first order."""
         ids, steps = zip(*self._ended, strict=True)
         last = take(concatenate(list(steps)), np.concatenate(ids).argsort())
-        return Runs(last, self._status, self._n_iter, self._history)
+        return Endings(last, self._status, self._n_iter, self._history)
 
 
 def extrapolate(

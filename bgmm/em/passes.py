@@ -63,7 +63,7 @@ def pack(product: Product, chunk: Chunk) -> Packed:
     """Encode a chunk for a product's terms."""
 
     def columns_of(rows: slice) -> Iterable[Array]:
-        part = chunk.take(rows)
+        part = product.prepare(chunk.take(rows))
         for term in product.terms:
             yield from term.encode(part)
 

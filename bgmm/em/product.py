@@ -1,10 +1,11 @@
 """The joint model: mixing weights, a product of terms, and perhaps a noise component."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
 from bgmm.em.term import LatentTerm, Layout, Term, Update
 from bgmm.kernels.batches import add_log_weights, fit_weights
@@ -26,32 +27,47 @@ class Estimate(NamedTuple):
     updates: list[Update]
 
 
+def _as_they_are(chunk: Chunk) -> Chunk:
+    return chunk
+
+
 class Product:
-    """Terms that are independent given the cluster.
+    """Blocks that are independent given the cluster.
 
     Parameters
     ----------
-    terms : sequence of Term
-    layout : Layout
-        The one in which the terms were built.
-    background : sequence, optional
-        Each term's parameters (1, 1, ...) for the noise component. With it, the statistics and the
+    builders : mapping
+        For each block, a function from a `Layout` to its terms.
+    background : mapping, optional
+        Each block's parameters in the noise component. With it, the statistics and the
         coefficients have one more cluster, the last, which the fits without noise leave empty.
+    hard : collection of str
+        The blocks with hard updates. With "weights" among them, everything is hard.
+    prepare : callable
+        Makes the blocks that the terms read from rows as they are stored.
     """
 
     def __init__(
-        self, terms: Sequence[Term], layout: Layout, background: Sequence[Any] | None = None
+        self,
+        builders: Mapping[str, Callable[[Layout], list[Term]]],
+        background: Mapping[str, Any] | None = None,
+        hard: Collection[str] = (),
+        prepare: Callable[[Chunk], Chunk] = _as_they_are,
     ) -> None:
-        self.terms, self.n_stored = list(terms), layout.n_stored
+        layout, self.terms, self._names = Layout(), list[Term](), list(builders)
+        for name in sorted(builders, key=lambda name: name in hard):
+            if name in hard or "weights" in hard:
+                layout.harden(weights_too="weights" in hard)
+            self.terms += builders[name](layout)
+        self.prepare, self.n_stored = prepare, layout.n_stored
         self.pairs, self.n_soft = layout.finish()
         self.n_statistics = len(self.pairs) + layout.n_unpaired
-        self.is_hard = self.n_soft < len(self.pairs)
-        self.n_spare = int(background is not None)
-        self._background = background
-        self._noise_row = None if background is None else self._table(background, 1, 1)[0, 0]
+        self.is_hard, self.n_spare = self.n_soft < len(self.pairs), int(bool(background))
+        self._background = self._standardise(background) if background else None
+        self._noise_row = self._background and self._table(self._background, 1, 1)[0, 0]
         self.latent_terms = {
             index: term
-            for index, term in enumerate(terms)
+            for index, term in enumerate(self.terms)
             if isinstance(term, LatentTerm) and term.has_hidden
         }
 
@@ -65,14 +81,29 @@ class Product:
         coefficients = self._complete(table, weights, [update.parameters for update in updates])
         return Estimate(coefficients, weights, updates)
 
-    def coefficients(self, weights: Array, parameters: Sequence[Any]) -> Coefficients:
-        """Express given weights (B, clusters) and each term's parameters for a pass."""
-        return self._complete(self._table(parameters, *weights.shape), weights, parameters)
+    def parameters(self, estimate: Estimate) -> dict[str, Any]:
+        """Return each block's parameters as users read them, with B * K clusters."""
+        records: dict[str, Any] = dict.fromkeys(self._names)
+        for term, update in zip(self.terms, estimate.updates, strict=True):
+            name = term.view.block
+            records[name] = term.to_data_units(update.parameters, records[name])
+        return records
+
+    def coefficients(
+        self, weights: Array, noise_weight: float, parameters: Mapping[str, Any]
+    ) -> Coefficients:
+        """Express one mixture, with each block's parameters in the data's units, for a pass."""
+        every = np.append(weights, noise_weight) if self.n_spare else weights / weights.sum()
+        standard = self._standardise(parameters)
+        return self._complete(self._table(standard, 1, len(every)), every[None], standard)
 
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count each fit's free parameters (B,) before column selection."""
         weights = (n_clusters - 1) * ~fits.equal_weights + fits.noise
         return weights + sum(term.n_parameters(n_clusters, fits) for term in self.terms)
+
+    def _standardise(self, parameters: Mapping[str, Any]) -> list[Any]:
+        return [term.from_data_units(parameters[term.view.block]) for term in self.terms]
 
     def _table(self, parameters: Sequence[Any], n_fits: int, n_clusters: int) -> Array:
         table = np.zeros((n_fits, n_clusters, self.n_statistics))

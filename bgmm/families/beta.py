@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.em.term import Layout, Term, View
-from bgmm.families import logit_link
 from bgmm.families.continuous import ClusterMoments, ContinuousFamily
 from bgmm.families.exponential import ExponentialFamily, Moments
 from bgmm.families.independent import IndependentTerm
@@ -159,12 +158,6 @@ class Beta(ContinuousFamily):
         total = parameters.point_masses()[1].sum(axis=1)
         entries.require("p_zero", total <= 1 + ROUNDING, "at most 1 with the other point masses")
         return parameters
-
-    choose_link = staticmethod(logit_link.has_few_reads)
-    fit_link = staticmethod(logit_link.fit)
-    to_line = staticmethod(logit_link.to_line)
-    from_line = staticmethod(logit_link.from_line)
-    link_in_words = staticmethod(logit_link.in_words)
 
     def from_moments(self, moments: ClusterMoments, loadings: Array | None) -> BetaParameters:
         """Describe each cluster by the Betas that have its means and variances."""

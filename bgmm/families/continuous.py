@@ -50,33 +50,9 @@ class ClusterMoments(NamedTuple):
 
 
 class ContinuousFamily(BlockFamily):
-    """A family whose cells map to the real line, by a link that has two numbers for each column."""
+    """A family whose block can be moved by covariates, and be described by its moments."""
 
     is_continuous = True
-
-    @abstractmethod
-    def choose_link(self, ordered: Array) -> int:
-        """Say from some sorted columns (m, n) which kind of link the block needs."""
-
-    @abstractmethod
-    def fit_link(self, ordered: Array, kind: int) -> Array:
-        """Return the link (2, p) of sorted columns (p, n)."""
-
-    @abstractmethod
-    def to_line(self, columns: Array, link: Array) -> tuple[Array, Array | None]:
-        """Map columns (p, n) to the real line; also return the log slopes, unless all are 0."""
-
-    @abstractmethod
-    def from_line(self, values: Array, link: Array) -> Array:
-        """Undo `to_line`."""
-
-    @abstractmethod
-    def link_in_words(self, link: Array) -> str | None:
-        """Say what is unusual in a link, if anything."""
-
-    def is_rescaled(self, link: Array) -> bool:
-        """Say whether the link shows that the family cannot fit the cells as they are."""
-        return False
 
     @abstractmethod
     def from_moments(self, moments: ClusterMoments, loadings: Array | None) -> Any:

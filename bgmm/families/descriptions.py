@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.parameters import named_parameters, point_masses
 from bgmm.support.arrays import Array
 
@@ -13,7 +12,7 @@ _NOTHING = 1e-6  # of a column's probability
 
 def has_correlations(parameters: Any) -> bool:
     """Say whether the parameters hold a whole covariance matrix."""
-    return getattr(parameters, "matrices", None) is not None
+    return getattr(parameters, "matrices", None) is not None or hasattr(parameters, "scatters")
 
 
 def has_distribution_function(parameters: Any) -> bool:
@@ -59,11 +58,3 @@ def without_shifts(parameters: Any, cells: Array, codes: Array) -> Array:
     shifts = np.nansum(pulls * (cells - parameters.means[codes]), axis=1) / precisions
     shifts += np.random.default_rng(1).standard_normal(len(cells)) / np.sqrt(precisions)
     return cells - shifts[:, None] * loadings
-
-
-def scale_in_words(family: ContinuousFamily, link: Array) -> str:
-    """Complete the sentence "Its features were taken ..." of the factor model's methods."""
-    if family.has_ends:
-        return "as proportions" if family.link_in_words(link) else "as logits"
-    logged = np.count_nonzero(link[0])
-    return f"on a log scale (asinh), in {logged:,} skewed columns" if logged else "as given"

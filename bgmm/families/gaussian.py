@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bgmm.em.term import Layout, Term, View
-from bgmm.families import log_link
 from bgmm.families.continuous import ClusterMoments, ContinuousFamily
 from bgmm.families.diagonal import DiagonalTerm, NormalColumns, SphericalColumns
 from bgmm.families.inflated import Atoms, inflated
@@ -176,16 +175,6 @@ class Gaussian(ContinuousFamily):
             rank = entries.length("factor_loadings", 1)
             parts["factor_loadings"] = entries.finite("factor_loadings", n_clusters, rank, width)
         return GaussianParameters(entries.finite("means", *shape), variances, matrices, **parts)
-
-    choose_link = staticmethod(log_link.choose)
-    fit_link = staticmethod(log_link.fit)
-    to_line = staticmethod(log_link.to_line)
-    from_line = staticmethod(log_link.from_line)
-    link_in_words = staticmethod(log_link.in_words)
-
-    def is_rescaled(self, link: Array) -> bool:
-        """Say whether any column is on a log scale."""
-        return bool(link.any())
 
     def from_moments(self, moments: ClusterMoments, loadings: Array | None) -> GaussianParameters:
         """Describe each cluster by its means and variances."""

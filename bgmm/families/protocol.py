@@ -68,6 +68,12 @@ class BlockSummary:
     grouper: Grouper | None = None
     _answers: dict[Any, Any] = field(default_factory=dict, init=False)
 
+    @classmethod
+    def standard(cls, name: str, position: int, cells: Array) -> BlockSummary:
+        """Describe cells (..., n, p) that are in standard units, and need no survey."""
+        columns = Columns.of_unit_range(cells if cells.ndim == 3 else cells[None])
+        return cls(name, position, columns, None, cells.shape[-2], 0.0)
+
     @property
     def width(self) -> int:
         """The number of columns."""
@@ -112,6 +118,10 @@ class BlockFamily(ABC):
     has_coordinates : bool
         Whether `unbounded` gives finished coordinates. If not, it gives one for each column, which
         the starts then standardise.
+    is_principal : bool
+        Whether those coordinates are principal axes already.
+    ascends : bool
+        Whether every step of EM raises the objective, on which acceleration rests.
     """
 
     kind = "custom"
@@ -120,6 +130,8 @@ class BlockFamily(ABC):
     starts_first = False
     is_continuous = False
     has_coordinates = False
+    is_principal = False
+    ascends = True
 
     # Reading and checking cells
 
@@ -182,6 +194,10 @@ class BlockFamily(ABC):
         """Return coordinates (..., n, d) on the real line, in which rows can be compared."""
         return cells
 
+    def completed(self, cells: Array) -> Array:
+        """Return cells (n, p) like those that `draw_like` gives."""
+        return cells
+
     def features(self, cells: Array, names: Array) -> tuple[Array, Array, Array]:
         """Return numbers (n, m) whose means describe a cluster, their names and their columns."""
         return cells, names, np.arange(len(names))
@@ -200,13 +216,13 @@ class BlockFamily(ABC):
     def terms(self, block: BlockSummary, layout: Layout) -> list[Term]:
         """Build the terms that fit a block."""
 
-    @abstractmethod
     def terms_for(self, parameters: Any, view: View, cells: Array, layout: Layout) -> list[Term]:
         """Build the terms that evaluate given parameters on new cells (n, p)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def background(self, block: BlockSummary) -> Any:
         """Return the noise component's parameters, as one cluster."""
+        raise NotImplementedError
 
     def require_memory(self, width: int, n_clusters: int) -> None:
         """Refuse a model that needs more memory than its columns times its clusters suggest."""
@@ -214,14 +230,20 @@ class BlockFamily(ABC):
 
     # Fitted parameters
 
-    @abstractmethod
     def draw(self, parameters: Any, labels: Array, rng: np.random.Generator) -> Any:
         """Draw a row from each of the given clusters (n,)."""
+        raise NotImplementedError
+
+    def draw_like(
+        self, parameters: Any, labels: Array, rng: np.random.Generator, real: tuple[Array, Array]
+    ) -> Array:
+        """Draw rows that are to stand in for `real` cells (m, p), which have labels (m,)."""
+        return self.draw(parameters, labels, rng)
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments, as JSON, from which a built-in family is built again."""
         return {}
 
-    @abstractmethod
     def from_arrays(self, entries: Entries, n_clusters: int, width: int) -> Any:
         """Return checked parameters from a model file."""
+        raise NotImplementedError

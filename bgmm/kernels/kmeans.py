@@ -19,13 +19,13 @@ def _uniform(seed: int, draw: int) -> float:
 
 
 @helper
-def _draw_row(weights: Array, distances: Array, spread: bool, uniform: float) -> int:
+def _draw_row(weights: Array, order: Array, distances: Array, spread: bool, uniform: float) -> int:
     """Draw a row that is no centre yet: by squared distance if `spread`, otherwise evenly."""
     mass, chosen = 0.0, 0
     for row in range(len(weights)):
         mass += weights[row] * (distances[row] if spread else distances[row] > 0)
     mass *= uniform
-    for row in range(len(weights)):
+    for row in order:
         chance = weights[row] * (distances[row] if spread else distances[row] > 0)
         if chance > 0:
             chosen, mass = row, mass - chance
@@ -46,7 +46,13 @@ def _nearer(strips: Array, strip: int, centre: int, width: int, distances: Array
 
 @helper
 def _seed(
-    strips: Array, weights: Array, seed: int, n_draws: int, distances: Array, sums: Array
+    strips: Array,
+    weights: Array,
+    order: Array,
+    seed: int,
+    n_draws: int,
+    distances: Array,
+    sums: Array,
 ) -> None:
     """Choose rows as centres, and write them to `sums` as clusters of one row."""
     width = sums.shape[1]
@@ -56,7 +62,7 @@ def _seed(
         centre, least = 0, np.inf
         for draw in range(max(n_draws, 1) if k else 1):
             row = _draw_row(
-                weights, distances, n_draws * k > 0, _uniform(seed, k + draw * len(sums))
+                weights, order, distances, n_draws * k > 0, _uniform(seed, k + draw * len(sums))
             )
             left = splat(0.0)
             for strip in range(len(strips) if n_draws > 1 else 0):
@@ -86,6 +92,7 @@ def _recentre(sums: Array, coefficients: Array) -> None:
 def kmeans(
     values: Array,
     weights: Array,
+    orders: Array,
     pairs: Array,
     samples: Array,
     weightings: Array,
@@ -100,6 +107,7 @@ def kmeans(
 
     `values`, `weights` and `samples` are as in `sweep`, but `weightings` picks the weights.
     `pairs` lists the ones and the leading columns to use, and `labels` (B, rows) gets the result.
+    Draws meet the rows in the `orders` (data sets or 1, rows).
     Each centre is the best of `n_draws` rows drawn as in k-means++; with 0 it is any row.
     `merits` (B,) gets a constant less half the sum of squares.
     """
@@ -108,7 +116,8 @@ def kmeans(
     for fit in range(len(seeds)):
         strips = values[min(samples[fit], len(values) - 1)]
         row_weights, row_labels = weights[min(weightings[fit], len(weights) - 1)], labels[fit]
-        _seed(strips, row_weights, seeds[fit], n_draws, row_labels, sums)
+        order = orders[min(samples[fit], len(orders) - 1)]
+        _seed(strips, row_weights, order, seeds[fit], n_draws, row_labels, sums)
         for move in range(max_moves + 1):
             _recentre(sums, coefficients)
             moved = splat(0.0)

@@ -17,13 +17,13 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily
 from bgmm.families.gaussian import Gaussian
-from bgmm.families.scales import Scale
 from bgmm.families.stored import Entries
 from bgmm.kernels.columns import add_huber_losses
-from bgmm.model.rescaling import Margins
 from bgmm.support.arrays import Array, Flags
-from bgmm.support.pca import moments
+from bgmm.support.pca import leading_axes, moments
 from bgmm.support.workers import Workers
+from bgmm.transforms.links import Exact
+from bgmm.transforms.rescaling import Margins
 
 FEWEST_ROWS = 10  # that make a cohort
 _FEWEST_COLUMNS = 3  # fewer are often asked about on a grid, which is no cohort
@@ -69,7 +69,7 @@ class Cohort:
         for name, family in families.items():
             cells = rows.cells(name) if name in (rows.kept or {}) else rows.blocks[name]
             margins[name] = Margins.of(family, cells, weights, workers)
-            values = watched(margins[name].scale, cells)
+            values = watched(margins[name].link, cells)
             has_cells = ~np.isnan(values).all(axis=1)
             counted = is_member & has_cells if (is_member & has_cells).any() else is_member
             reaches[name] = Reach.of(values[counted], memberships[counted])
@@ -124,7 +124,7 @@ class Cohort:
         return None
 
     def _watched(self, chunk: Chunk, name: str) -> Array:
-        return watched(self.margins[name].scale, chunk.cells(name))
+        return watched(self.margins[name].link, chunk.cells(name))
 
 
 def some_positions(table: Table) -> Array:
@@ -266,10 +266,10 @@ def watched_columns(width: int) -> slice:
     return slice(None, None, -(-width // _MAX_COLUMNS))
 
 
-def watched(scale: Scale, cells: Array) -> Array:
+def watched(link: Exact, cells: Array) -> Array:
     """Return those columns (n, m) of a block's cells, on its scale."""
     columns = watched_columns(cells.shape[1])
-    return scale.take(columns).to_line(np.asarray(cells[:, columns], float))
+    return link.take(columns).values(np.asarray(cells[:, columns], float))
 
 
 def _clusters(values: Array, memberships: Array) -> tuple[Array, Array]:
@@ -324,11 +324,7 @@ def _allowance(counts: Array) -> Array:
 
 
 def _main_axes(residuals: Array) -> Array:
-    """Return about the leading principal axes (m, q), by two steps of subspace iteration."""
-    n_rows, width = residuals.shape
-    count = min(_MAX_AXES, width // _COLUMNS_PER_AXIS, n_rows)
-    axes = np.random.default_rng(0).standard_normal((width, count))
-    residuals = residuals.clip(-_HUBER, _HUBER)
-    for _ in range(2 if count else 0):
-        axes = np.linalg.qr(residuals.T @ (residuals @ axes))[0]
-    return axes
+    """Return the leading principal axes (m, q) of some residuals (n, m)."""
+    count = min(_MAX_AXES, residuals.shape[1] // _COLUMNS_PER_AXIS)
+    columns = residuals.clip(-_HUBER, _HUBER).T
+    return leading_axes(columns, count, rough=True)[1] if count else np.empty((len(columns), 0))

@@ -1,8 +1,9 @@
-"""A mixture's parameters, and the density that they give to rows."""
+"""A model's transforms and parameters, and the density that they give to rows."""
 
 import functools
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,20 +12,22 @@ from bgmm.data.profile import first_flaw
 from bgmm.em import passes
 from bgmm.em.chunk import Chunk
 from bgmm.em.passes import pack
+from bgmm.em.product import Product
 from bgmm.em.term import View
 from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily, continuous_among
-from bgmm.families.factor.family import FACTORS, Factor, Students
-from bgmm.families.factor.space import FactorSpace
 from bgmm.families.parameters import take_clusters
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.structure import Structure
+from bgmm.families.student import Students
 from bgmm.kernels.simd import LANES
 from bgmm.model.cohort import Cohort
-from bgmm.model.covariates import Covariates
-from bgmm.model.joint import Joint
 from bgmm.model.schema import Schema
 from bgmm.support.arrays import Array, Flags, slices
+from bgmm.transforms.base import Transform, transformed
+from bgmm.transforms.covariates import Covariates
+from bgmm.transforms.factors import SCORES, FactorSpace
+from bgmm.transforms.links import Link, Linked
 
 NOISE = -1
 _PACKED_CELLS = 2**21  # that one thread holds at a time
@@ -53,9 +56,34 @@ class Density:
     schemas: dict[str, Schema]
     families: dict[str, BlockFamily]
     background: dict[str, Any] | None = None
-    factors: Factors | None = None
-    covariates: Covariates | None = None
+    transforms: tuple[Transform, ...] = ()
+    latent: dict[str, Any] = field(default_factory=dict)
     cohort: Cohort | None = None
+
+    @property
+    def adjustments(self) -> list[Transform]:
+        """The transforms that come first, and leave the cells that `parameters` describe."""
+        return [transform for transform in self.transforms if transform.keeps_columns]
+
+    @property
+    def projections(self) -> list[FactorSpace]:
+        """The transforms that make new blocks of those cells."""
+        return [one for one in self.transforms if isinstance(one, FactorSpace)]
+
+    @property
+    def factors(self) -> Factors | None:
+        """The factor model's `space` and the `clusters` in it, or None for any other model."""
+        return next((Factors(space, self.latent[SCORES]) for space in self.projections), None)
+
+    @property
+    def covariates(self) -> Covariates | None:
+        """The covariates' `names`, `terms` and `effects`, or None."""
+        return next((one for one in self.transforms if isinstance(one, Covariates)), None)
+
+    @property
+    def links(self) -> Mapping[str, Link]:
+        """The links of the blocks that were given one."""
+        return next((one.links for one in self.transforms if isinstance(one, Linked)), {})
 
     @property
     def n_components(self) -> int:
@@ -99,9 +127,6 @@ class Density:
 
     def take(self, clusters: Any) -> Self:
         """Return some of the clusters, in the given order, with their weights as they are."""
-        factors = self.factors and Factors(
-            self.factors.space, take_clusters(self.factors.clusters, clusters)
-        )
         return replace(
             self,
             weights=self.weights[clusters],
@@ -109,7 +134,7 @@ class Density:
                 name: take_clusters(block, clusters) for name, block in self.parameters.items()
             },
             cluster_names=tuple(self.cluster_names[k] for k in clusters),
-            factors=factors,
+            latent={name: take_clusters(block, clusters) for name, block in self.latent.items()},
         )
 
     def without_noise(self) -> Self:
@@ -120,24 +145,19 @@ class Density:
 
     def check(self, chunk: Chunk) -> None:
         """Refuse a cell that is outside its family's bounds."""
-        for name in (name for name in chunk.blocks if chunk.width(name)):
+        for name in (name for name in self.families if name in chunk.blocks and chunk.width(name)):
             if flaw := first_flaw(self.families[name], chunk.cells(name), chunk.offset):
                 raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
 
-    def with_scores(self, chunk: Chunk) -> Chunk:
-        """Check some rows and, under the factor model, add their block of scores."""
-        if FACTORS in chunk.blocks:
-            return chunk
-        self.check(chunk)
-        if self.factors is None:
-            return chunk
-        scaled = self.factors.space.scale(chunk)
-        family = Factor.for_prediction(self.factors.space, scaled.missing is not None)
-        return chunk._replace(blocks=chunk.blocks | {FACTORS: family.project(scaled)})
+    def projected(self, chunk: Chunk) -> Chunk:
+        """Check some adjusted rows, unless a transform has, and add the blocks made of them."""
+        if chunk.log_jacobians is None:
+            self.check(chunk)
+        return transformed(self.projections, chunk)
 
     def posterior(self, chunk: Chunk) -> Array:
-        """Return the responsibilities and, in a last column, the log-density of some rows."""
-        chunk = self.with_scores(chunk)
+        """Return the responsibilities and, in a last column, the log-density of adjusted rows."""
+        chunk = self.projected(chunk)
         families, parameters, background = self.independent_parts()
         builders = {}
         for name in (name for name in chunk.blocks if name in parameters):
@@ -147,24 +167,21 @@ class Density:
             builders[name] = functools.partial(
                 families[name].terms_for, parameters[name], view, cells
             )
-        joint = Joint(builders, background if self.structure.noise else None)
-        model = joint.coefficients(self.weights, self.noise_weight, parameters)
-        product, only = joint.product, np.zeros(1, np.int64)
+        product = Product(builders, background if self.structure.noise else None)
+        model = product.coefficients(self.weights, self.noise_weight, parameters)
         step = LANES * max(1, _PACKED_CELLS // (LANES * product.n_stored))
-        slabs = map(chunk.take, slices(chunk.n_rows, step))
-        return np.concatenate(
+        slabs, only = map(chunk.take, slices(chunk.n_rows, step)), np.zeros(1, np.int64)
+        found = np.concatenate(
             [passes.posterior(pack(product, s), product, model, only)[0] for s in slabs]
         )
+        found[:, -1] += 0.0 if chunk.log_jacobians is None else chunk.log_jacobians
+        return found
 
     def independent_parts(self) -> tuple[dict[str, BlockFamily], dict[str, Any], dict[str, Any]]:
-        """Return the families, parameters and noise of the parts whose densities multiply.
-
-        Those are the blocks, except that the factor model stands for all the blocks in its space.
-        """
-        if self.factors is None:
-            return self.families, self.parameters, self.background or {}
-        space, family = self.factors.space, Factor.for_prediction(self.factors.space)
-        others = {n: block for n, block in self.parameters.items() if n not in space.families}
-        parameters = others | {FACTORS: self.factors.clusters}
-        background = (self.background or {}) | {FACTORS: family.background()}
-        return self.families | {FACTORS: family}, parameters, background
+        """Return the families, parameters and noise of the blocks whose densities multiply."""
+        families, every = self.families, self.parameters | self.latent
+        for transform in self.transforms:
+            families = transform.families_after(families)
+        parameters = {name: block for name, block in every.items() if name in families}
+        made = {name: families[name].background(cast(Any, None)) for name in self.latent}
+        return families, parameters, (self.background or {}) | made

@@ -14,20 +14,21 @@ import pandas as pd
 
 from bgmm import __version__
 from bgmm.families.catalog import stored_family
-from bgmm.families.factor.family import Factor
-from bgmm.families.factor.space import FactorSpace
 from bgmm.families.parameters import stored_arrays
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.stored import ROUNDING, Entries, WrongFamily
 from bgmm.families.structure import COVARIANCES, FACTOR, Structure
 from bgmm.io.output import atomic_path
 from bgmm.model.cohort import Cohort
-from bgmm.model.covariates import Covariates
-from bgmm.model.density import Density, Factors
+from bgmm.model.density import Density
 from bgmm.model.schema import Schema
 from bgmm.support.arrays import Array
+from bgmm.transforms.base import Transform
+from bgmm.transforms.covariates import Covariates
+from bgmm.transforms.factors import SCORES, FactorSpace
+from bgmm.transforms.links import Link, Linked
 
-FORMAT, VERSION = "bgmm-model", 3
+FORMAT, VERSION = "bgmm-model", 4
 
 _SETTINGS: dict[str, tuple[Any, ...]] = {
     "covariance": (None, FACTOR, *COVARIANCES),
@@ -63,7 +64,7 @@ def write(mixture: Density, path: str | PathLike[str]) -> None:
         np.savez(file, **entries)
 
 
-def read(path: str | PathLike[str], families: Mapping[str, BlockFamily]) -> dict[str, Any]:
+def read(path: str | PathLike[str], families: Mapping[str, Any]) -> dict[str, Any]:
     """Return the checked fields of a saved mixture."""
     arrays = _read_archive(path)
     header = _read_header(path, arrays)
@@ -112,9 +113,7 @@ def _not_a_model(path: str | PathLike[str]) -> ValueError:
     )
 
 
-def _rebuild(
-    header: dict[str, Any], entries: Entries, given: Mapping[str, BlockFamily]
-) -> dict[str, Any]:
+def _rebuild(header: dict[str, Any], entries: Entries, given: Mapping[str, Any]) -> dict[str, Any]:
     names, schemas = _read_cluster_names(header), _read_schemas(header)
     structure = _read_structure(header)
     widths = {name: len(schema.kept) for name, schema in schemas.items() if len(schema.kept)}
@@ -135,9 +134,17 @@ def _rebuild(
     joined = {name: families[name] for name in header.get("factor_blocks", ())}
     continuous = {name: width for name, width in widths.items() if families[name].is_continuous}
     levels, cohort = _read_levels(header), entries.under("cohort")
-    effects, factors = entries.under("covariates"), entries.under("factors")
+    transforms, latent, factors = list[Transform](), {}, entries.under("factors")
+    if links := {b["name"]: _stored_link(b, given) for b in header["blocks"] if b.get("link")}:
+        transforms.append(Linked(links))
+    if levels:
+        transforms.append(Covariates.from_arrays(entries.under("covariates"), levels, continuous))
+    if joined:
+        transforms.append(space := FactorSpace.from_arrays(factors, joined, widths))
+        latent[SCORES] = space.family.from_arrays(factors, len(names), space.rank)
     return {
-        "covariates": Covariates.from_arrays(effects, levels, continuous) if levels else None,
+        "transforms": tuple(transforms),
+        "latent": latent,
         "cohort": Cohort.from_arrays(cohort, continuous) if cohort.names else None,
         "weights": weights,
         "noise_weight": noise_weight,
@@ -147,13 +154,16 @@ def _rebuild(
         "schemas": schemas,
         "families": families,
         "background": blocks("noise", 1) if structure.noise else None,
-        "factors": _factors(factors, joined, widths, len(names)) if joined else None,
     }
 
 
-def _factors(entries: Entries, families: Any, widths: dict[str, int], n_clusters: int) -> Factors:
-    space = FactorSpace.from_arrays(entries, families, widths)
-    return Factors(space, Factor.for_prediction(space).from_arrays(entries, n_clusters, space.rank))
+def _stored_link(block: Mapping[str, Any], given: Mapping[str, Any]) -> Link:
+    if not isinstance(link := given.get(name := block["name"]), Link):
+        raise WrongFamily(
+            f"the block {name!r} has a custom link, whose code a model file cannot hold. "
+            f"Load it in Python with bgmm.load(path, families={{{name!r}: YourLink()}})."
+        )
+    return link
 
 
 def _describe(mixture: Density) -> dict[str, Any]:
@@ -163,9 +173,10 @@ def _describe(mixture: Density) -> dict[str, Any]:
         "cluster_names": [_encode(name) for name in mixture.cluster_names],
         "blocks": [
             _describe_block(name, schema, mixture.families[name])
+            | {"link": mixture.links[name].kind if name in mixture.links else None}
             for name, schema in mixture.schemas.items()
         ],
-        "factor_blocks": list(mixture.factors.space.families) if mixture.factors else [],
+        "factor_blocks": list(mixture.factors.space.scalings) if mixture.factors else [],
         "covariates": [
             {"name": _encode(name), "levels": list(levels)}
             for name, levels, _ in (mixture.covariates.variables if mixture.covariates else ())

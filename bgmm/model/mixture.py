@@ -10,7 +10,6 @@ import pandas as pd
 
 from bgmm.data.blocks import computed
 from bgmm.families import given
-from bgmm.families.factor.family import FACTORS
 from bgmm.families.parameters import point_masses, with_atoms
 from bgmm.families.protocol import BlockFamily
 from bgmm.model import answers, file, prediction
@@ -18,6 +17,7 @@ from bgmm.model.density import Density
 from bgmm.model.schema import Schema
 from bgmm.support.arguments import as_seed, whole_number
 from bgmm.support.arrays import Array
+from bgmm.transforms.links import Link
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +42,10 @@ class Mixture(Density):
         The noise component, laid out like `parameters` with one cluster.
     families : dict
         Each block's family.
+    transforms : tuple of Transform
+        What is done to rows, in order, before the mixture sees them.
+    latent : dict
+        The clusters' parameters in the blocks that transforms make.
     factors : Factors or None
         The factor model's space, and each cluster's mean and scatter in it.
     covariates : Covariates or None
@@ -193,9 +197,10 @@ class Mixture(Density):
         rng = np.random.default_rng(as_seed(random_state))
         chances = np.append(self.weights, self.noise_weight)
         codes = rng.choice(len(chances), whole_number("n", n, 0), p=chances / chances.sum())
-        blocks = {
-            name: self._presented(name, cells) for name, cells in self.draw(codes, rng).items()
-        }
+        drawn = self.draw(codes, rng)
+        for transform in reversed(self.adjustments):
+            drawn = transform.undo(drawn, rng)
+        blocks = {name: self._presented(name, cells) for name, cells in drawn.items()}
         return blocks, self.component_names.to_numpy()[codes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -224,14 +229,17 @@ class Mixture(Density):
         )[0]
 
     def draw(self, codes: Array, rng: np.random.Generator) -> dict[str, Array]:
-        """Draw each block's cells (n, p), as numbers, from components given by position (n,)."""
+        """Draw each block's adjusted cells (n, p) from components given by position (n,)."""
         families, parameters, _ = self.independent_parts()
         noisy = codes == self.n_components
         drawn = {
             name: families[name].draw(block, codes[~noisy], rng)
             for name, block in parameters.items()
         }
-        for name, cells in drawn.pop(FACTORS, {}).items():  # exact 0s and 1s, as often as they were
+        for space in self.projections:
+            drawn = space.undo(drawn, rng)
+        for name in (name for name in self.parameters if name not in parameters):
+            cells = drawn[name]  # it gets exact 0s and 1s, as often as they were
             atoms, chances = point_masses(self.parameters[name])
             drawn[name] = with_atoms(cells, atoms, chances, codes[~noisy], rng)
         blocks = {name: np.empty((len(codes), drawn[name].shape[1])) for name in self.parameters}
@@ -255,15 +263,15 @@ def _schema(table: Sequence[Any], width: int) -> Schema:
 
 
 def load(
-    path: str | os.PathLike[str], *, families: Mapping[str, BlockFamily] | None = None
+    path: str | os.PathLike[str], *, families: Mapping[str, BlockFamily | Link] | None = None
 ) -> Mixture:
     """Read a mixture that `Mixture.save` or ``bgmm fit`` wrote. No code in the file is run.
 
     Parameters
     ----------
     path : str or path
-    families : dict of Family, optional
-        Your own families, by their blocks' names. The file holds only their parameters.
+    families : dict of Family or Link, optional
+        Your own families and links, by their blocks' names. The file holds only their parameters.
 
     Returns
     -------

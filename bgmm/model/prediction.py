@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.dataset import Dataset, assemble, read_blocks
+from bgmm.data.design import new_design
 from bgmm.data.profile import profile, refuse_flaws
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
@@ -17,10 +18,14 @@ from bgmm.families.catalog import title
 from bgmm.model.answers import LABELS, RESPONSIBILITIES, Answer
 from bgmm.model.cohort import CURE, FEWEST_ROWS, some_positions
 from bgmm.model.density import NOISE, Density, FlawedCell
-from bgmm.model.new_rows import Preparation
 from bgmm.support import limits
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.workers import SERIAL, Workers
+from bgmm.transforms.base import Transform, transformed
+from bgmm.transforms.covariates import DESIGN
+from bgmm.transforms.rescaling import Margins, Rescaling
+
+_DRAWN_CELLS, _FEWEST_DRAWN, _MOST_DRAWN = 2**23, 500, 20_000
 
 
 def predict(
@@ -39,11 +44,16 @@ def predict(
     unassigned. How ids were matched is told in `notes`, if they are given.
     """
     dataset = read_new_data(mixture, tables, allow_absent)
+    if mixture.covariates:
+        design = new_design(mixture.covariates.variables, covariates, dataset, rescale)
+        dataset = dataset.with_block(DESIGN, design)
+    elif covariates is not None:
+        raise ValueError("the model was fitted without covariates; leave them out")
     with _naming_flaws(dataset):
-        preparation = Preparation.of(mixture, dataset, covariates, rescale)
+        adjustments = _with_rescaling(mixture, dataset.table) if rescale else mixture.adjustments
     if notes is not None:
         notes += dataset.notes
-    return evaluate(mixture, dataset, answers, preparation=preparation)
+    return evaluate(mixture, dataset, answers, adjustments=adjustments)
 
 
 def read_new_data(mixture: Density, data: Mapping[str, Any], allow_absent: bool = False) -> Dataset:
@@ -64,22 +74,22 @@ def evaluate(
     dataset: Dataset,
     answers: Sequence[Answer],
     n_jobs: int | None = None,
-    preparation: Preparation | None = None,
+    adjustments: Sequence[Transform] | None = None,
 ) -> list[Any]:
     """Return each answer for all rows: as pandas, by id, if the data have ids.
 
-    Rows without a `preparation` are taken as fitted ones: already adjusted, and never far.
+    Rows without a list of `adjustments` are taken as fitted ones: already adjusted, and never far.
     """
     names = mixture.component_names
     if dataset.table.is_lazy:
         from bgmm.model.lazy import evaluate_lazily  # which imports Dask
 
-        on_piece = functools.partial(_evaluate_piece, mixture, dataset.columns, preparation)
+        on_piece = functools.partial(_evaluate_piece, mixture, dataset.columns, adjustments)
         return [evaluate_lazily(on_piece, names, dataset, answer) for answer in answers]
     n_values = sum(1 if answer.name else len(names) for answer in answers)
     limits.require_answers(dataset.table.n_rows, n_values)
     with _naming_flaws(dataset), Workers(n_jobs) as workers:
-        outputs = _answer_all(mixture, dataset.table, answers, preparation, workers)
+        outputs = _answer_all(mixture, dataset.table, answers, adjustments, workers)
     if dataset.ids is None:
         return outputs
     return [
@@ -92,20 +102,18 @@ def _answer_all(
     mixture: Density,
     table: Table,
     answers: Sequence[Answer],
-    preparation: Preparation | None,
+    adjustments: Sequence[Transform] | None,
     workers: Workers,
 ) -> list[Array]:
     names, far = mixture.component_names, np.zeros(table.n_rows, bool)
     outputs = [answer.blank(names, table.n_rows) for answer in answers]
-    mismatch = preparation and _mismatch(mixture, table, answers, preparation)
-    cohort = mixture.cohort if preparation and LABELS in answers else None
+    mismatch = adjustments is not None and _mismatch(mixture, table, answers, adjustments)
+    cohort = mixture.cohort if adjustments is not None and LABELS in answers else None
 
     def fill(chunk: Chunk) -> None:
-        rows, log_jacobians = slice(chunk.offset, chunk.offset + chunk.n_rows), np.zeros(1)
-        if preparation:
-            chunk, log_jacobians = preparation.take(rows).apply(mixture, chunk)
+        rows = slice(chunk.offset, chunk.offset + chunk.n_rows)
+        chunk = _adjusted(mixture, adjustments, chunk) if adjustments else chunk
         posterior = mixture.posterior(chunk)
-        posterior[:, -1] += log_jacobians
         if cohort:
             far[rows] = True if mismatch else cohort.is_far(chunk, posterior[:, :-1].argmax(axis=1))
         for output, answer in zip(outputs, answers, strict=True):
@@ -121,17 +129,47 @@ def _answer_all(
 
 
 def _mismatch(
-    mixture: Density, table: Table, answers: Sequence[Answer], preparation: Preparation
+    mixture: Density, table: Table, answers: Sequence[Answer], adjustments: Sequence[Transform]
 ) -> str | None:
     """Say how a cohort is off as a whole. Densities are always given, since they show it."""
     if mixture.cohort is None or not {LABELS, RESPONSIBILITIES} & set(answers):
         return None
-    positions = some_positions(table)
-    mixture.check(rows := table.gather(positions))
-    rows, _ = preparation.take(positions).apply(mixture, rows)
+    rows = _adjusted(mixture, adjustments, table.gather(some_positions(table)))
     if (mismatch := mixture.cohort.mismatch(rows)) and RESPONSIBILITIES in answers:
         raise ValueError(mismatch)
     return mismatch
+
+
+def _adjusted(mixture: Density, adjustments: Sequence[Transform], chunk: Chunk) -> Chunk:
+    mixture.check(chunk)  # first, since moving a bad cell would hide it
+    return transformed(adjustments, chunk)
+
+
+def _with_rescaling(mixture: Density, table: Table) -> list[Transform]:
+    """Return a model's adjustments, with a rescaling of these rows before any covariates."""
+    if len(positions := some_positions(table)) < FEWEST_ROWS:
+        raise ValueError(
+            f"rescale=True needs a cohort of at least {FEWEST_ROWS} rows, not {len(positions)}. "
+            "Pass the whole cohort, or normalise these rows together with the fitted ones"
+        )
+    covariates, margins = mixture.covariates, {}
+    links = [one for one in mixture.adjustments if one is not covariates]
+    rows = _adjusted(mixture, links, table.gather(positions))
+    for name, family in mixture.continuous_families.items():
+        if name in rows.blocks:
+            target = mixture.cohort.margins[name] if mixture.cohort else _drawn(mixture, name)
+            if covariates:
+                target = target.with_effects(rows.blocks[DESIGN], covariates.effects[name][1])
+            margins[name] = Margins.of(family, rows.cells(name), np.ones(rows.n_rows)), target
+    return [*links, Rescaling(margins), *([covariates] if covariates else [])]
+
+
+def _drawn(mixture: Density, name: str) -> Margins:
+    """Return the margins of a model that has no fitted cohort, from its own draws."""
+    family, rng = mixture.continuous_families[name], np.random.default_rng(0)
+    size = np.clip(_DRAWN_CELLS // len(mixture.columns[name]), _FEWEST_DRAWN, _MOST_DRAWN)
+    codes = rng.choice(mixture.n_components, size, p=mixture.weights / mixture.weights.sum())
+    return Margins.of(family, family.draw(mixture.parameters[name], codes, rng), np.ones(size))
 
 
 def _unassigned(labels: Array, far: Flags) -> Array:
@@ -153,12 +191,11 @@ def _naming_flaws(dataset: Dataset) -> Iterator[None]:
 def _evaluate_piece(
     mixture: Density,
     columns: dict[str, pd.Index | None],
-    preparation: Preparation | None,
+    adjustments: Sequence[Transform] | None,
     answer: Answer,
     chunk: Chunk,
     ids: pd.Index,
 ) -> Any:
-    families = {name: mixture.families[name] for name in chunk.blocks}
+    families = {name: mixture.families[name] for name in columns}
     piece = Dataset(Table(chunk._replace(offset=0)), families, ids, columns, {}, [])
-    rows = slice(chunk.offset, chunk.offset + chunk.n_rows)
-    return evaluate(mixture, piece, [answer], 1, preparation and preparation.take(rows))[0]
+    return evaluate(mixture, piece, [answer], 1, adjustments)[0]

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics.features import leading_markers
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import ClusterMeans, Sample
+from bgmm.diagnostics.sample import ClusterMeans, Result, Sample
 from bgmm.families.catalog import block_label
 from bgmm.plots import style
 from bgmm.plots.features import Place, is_ordered, label_with_block, named_features
@@ -21,7 +20,7 @@ _NAMES_PER_INCH = 9  # of columns, upright
 
 
 def profiles(
-    result: Fitted,
+    result: Result,
     *,
     n_features: int = 20,
     features: Iterable[Any] | None = None,
@@ -60,7 +59,7 @@ def profiles(
 
 
 def time_course(
-    result: Fitted,
+    result: Result,
     *,
     block: str | None = None,
     features: Iterable[Any] | None = None,
@@ -129,7 +128,7 @@ def _means_and_deviations(cells: Array, memberships: Array) -> tuple[Array, Arra
     return found.means, np.sqrt(np.maximum(squares - (found.means - found.centre) ** 2, 0))
 
 
-def _draw_lanes(ax: Axes, result: Fitted, means: Array, spreads: Array) -> None:
+def _draw_lanes(ax: Axes, result: Result, means: Array, spreads: Array) -> None:
     """Draw cluster k between the heights -k and 1 - k, with ticks in its own units."""
     colours, labels = style.colours(result.model), style.component_labels(result.model)
     sizes = np.bincount(result.diagnostic_rows.codes, minlength=len(means))

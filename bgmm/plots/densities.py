@@ -8,7 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.plots.marginals import Bins, Feature, binned_densities
@@ -19,7 +19,7 @@ _CONTOURS = np.array([0.95, 0.8, 0.5])  # the probability inside each
 _HEADROOM = 1.15
 
 
-def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None) -> Axes:
+def histogram(source: Result | Mixture, feature: Any, *, ax: Axes | None = None) -> Axes:
     """Draw a feature's histogram under its fitted components.
 
     Parameters
@@ -39,7 +39,7 @@ def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None)
         look |= {"color": style.INK, "linestyle": "--", "scalex": False, "scaley": False}
         ax.plot(bins.middles, curves.sum(axis=0), **look)
         return ax
-    tallest = _draw_bars(ax, column, cells, source, bins) if isinstance(source, Fitted) else 0.0
+    tallest = _draw_bars(ax, column, cells, source, bins) if isinstance(source, Result) else 0.0
     colours = style.colours(column.model)
     lines = [
         ax.plot(bins.middles, y, color=c, **look)[0] for y, c in zip(curves, colours, strict=True)
@@ -55,7 +55,7 @@ def histogram(source: Fitted | Mixture, feature: Any, *, ax: Axes | None = None)
     return ax
 
 
-def density(source: Fitted | Mixture, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def density(source: Result | Mixture, x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the mixture's density in two features as a heat map, with the rows and the centres.
 
     Parameters
@@ -79,7 +79,7 @@ def density(source: Fitted | Mixture, x: Any, y: Any, *, ax: Axes | None = None)
         return ax
     _draw_heat(ax, bins, heights)
     palette = style.colours(pair[0].model)
-    if isinstance(source, Fitted):
+    if isinstance(source, Result):
         _draw_rows(ax, cells, bins, palette[source.diagnostic_rows.codes])
     look: dict[str, Any] = {"marker": "X", "edgecolors": "black", "zorder": 4}
     ax.scatter(centres[0], centres[1], 110, palette[: len(centres[0])], **look)
@@ -89,13 +89,13 @@ def density(source: Fitted | Mixture, x: Any, y: Any, *, ax: Axes | None = None)
     return ax
 
 
-def _model_of(source: Fitted | Mixture) -> Mixture:
-    if not isinstance(source, Fitted | Mixture):
+def _model_of(source: Result | Mixture) -> Mixture:
+    if not isinstance(source, Result | Mixture):
         raise TypeError(f"pass a result of bgmm.fit or a Mixture, not a {type(source).__name__}")
     return source if isinstance(source, Mixture) else source.model
 
 
-def _cells(source: Fitted | Mixture, feature: Feature) -> Array:
+def _cells(source: Result | Mixture, feature: Feature) -> Array:
     if isinstance(source, Mixture):
         return np.empty(0)
     return source.diagnostic_rows.blocks[feature.block][:, feature.position]
@@ -109,7 +109,7 @@ def _label(axis: Axis, feature: Feature, bins: Bins) -> None:
         axis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _draw_bars(ax: Axes, feature: Feature, cells: Array, result: Fitted, bins: Bins) -> float:
+def _draw_bars(ax: Axes, feature: Feature, cells: Array, result: Result, bins: Bins) -> float:
     """Draw the histogram and return its height. Point masses have no density, so they are text."""
     seen, (atoms, chances) = ~np.isnan(cells), feature.point_masses()
     weights = result.diagnostic_rows.weights * seen

@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from bgmm.diagnostics.associations import aligned_annotations
-from bgmm.diagnostics.fitted import Fitted
-from bgmm.diagnostics.sample import Sample
+from bgmm.diagnostics.sample import Result, Sample
 from bgmm.families.catalog import block_label
 from bgmm.plots import style, tracks
 from bgmm.plots.features import Place, leading_features, named_features, z_scores
@@ -28,7 +27,7 @@ _TRACK, _GAP = 0.028, 0.012  # of the height of all features
 
 
 def heatmap(
-    result: Fitted,
+    result: Result,
     *,
     n_features: int = 25,
     features: Iterable[Any] | None = None,
@@ -82,7 +81,7 @@ def _ordered_rows(sample: Sample) -> Array:
     return order[style.evenly_spaced(len(order), _MOST_ROWS)]
 
 
-def _with_sizes(result: Fitted, labels: list[str]) -> list[str]:
+def _with_sizes(result: Result, labels: list[str]) -> list[str]:
     sample = result.diagnostic_rows
     sizes = np.bincount(sample.codes, minlength=len(labels))
     spec = "{}: {:.0%}" if sample.is_partial else "{}: n = {:,}"
@@ -146,7 +145,7 @@ def _draw_image(ax: Axes, cells: Array, top: float, height: float, **look: Any) 
     return ax.imshow(cells, extent=extent, aspect="auto", interpolation="nearest", **look)
 
 
-def _label_axes(ax: Axes, result: Fitted, rows: Array, names: dict[float, Any]) -> None:
+def _label_axes(ax: Axes, result: Result, rows: Array, names: dict[float, Any]) -> None:
     sample, total = result.diagnostic_rows, result.dataset.table.n_rows
     room = 72 * style.size_in_inches(ax)[1] / np.ptp(ax.get_ylim())  # points for each feature
     step = int(np.ceil(_FONTS[0] / room))

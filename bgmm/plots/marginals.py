@@ -124,7 +124,8 @@ def _by_formula(features: Sequence[Feature], bins: list[Bins]) -> Array:
         model,
         parameters=restricted(model.parameters),
         background=model.background and restricted(model.background),
-        factors=None,
+        transforms=(),
+        latent={},
     )
     grid = np.array(np.meshgrid(*(axis.middles for axis in bins), indexing="ij"))
     parts = np.hsplit(grid.reshape(len(bins), -1).T, len(columns))

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics import stability as resampling
-from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.resampling import Effort
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.stability import DISSOLVED, STABLE, Stability
 from bgmm.plots import style, tracks
 from bgmm.plots.tracks import Keys
@@ -18,7 +18,7 @@ _BAND = 0.05  # of that side
 _SINGLE_CLOUD: dict[str, Any] = {"color": "#b0003a", "linestyle": "--", "linewidth": 1}
 
 
-def stability(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def stability(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw each cluster's Jaccard index: its mean, and its middle 50% and 90% over resamples.
 
     It draws the latest `result.stability()`, and calls that if there is none.
@@ -43,7 +43,7 @@ def stability(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def consensus(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def consensus(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw how often each pair of rows shared a cluster, with the rows in order of cluster.
 
     It draws the latest `result.stability()`, and calls that if there is none.
@@ -64,7 +64,7 @@ def consensus(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def stability_by_k(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def stability_by_k(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw the clusters' mean and lowest Jaccard index against K, over that of a single cloud.
 
     It draws the latest `result.stability_by_k()`, and calls that if there is none.
@@ -85,7 +85,7 @@ def stability_by_k(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _latest_stability(result: Fitted) -> Stability:
+def _latest_stability(result: Result) -> Stability:
     if "stability" not in result.computed:
         result.computed["stability"] = resampling.stability(result, Effort(100, 0, None, None))
     return result.computed["stability"]

@@ -3,16 +3,16 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.separation import Embedding
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.plots import style
-from bgmm.starts.views import principal_axes
+from bgmm.support.pca import principal_scores
 
 _DOUBTFUL = 0.2  # the uncertainty from which a row is ringed
 
 
-def principal_components(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def principal_components(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw the rows on the first two principal components, the uncertain ones larger and ringed.
 
     The components are those of the factor scores and of any other blocks' standardised features.
@@ -20,7 +20,7 @@ def principal_components(result: Fitted, *, ax: Axes | None = None) -> Axes:
     ax, sample = style.axes(ax), result.diagnostic_rows
     embedding, doubt = Embedding.of(sample), sample_uncertainty(result)
     points = embedding(sample.scored)
-    projected = np.pad(principal_axes(points - points.mean(axis=0)), [(0, 0), (0, 2)])[:, :2]
+    projected = principal_scores(points, 2, rough=True)
     order, is_crowd = np.argsort(doubt, kind="stable"), style.is_crowd(len(doubt))
     ax.scatter(
         projected[order, 0],

@@ -7,7 +7,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bgmm.diagnostics import levels as nesting
-from bgmm.diagnostics.fitted import Fitted, best_by_k
+from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.summary import best_by_k
 from bgmm.plots import style
 from bgmm.support.arrays import Array
 
@@ -18,7 +19,7 @@ _TINT = 0.45  # the share of white in a part of a fitted cluster
 _LETTER, _LINE = 0.08, 0.13  # inches
 
 
-def criteria(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def criteria(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw each criterion against K, at its best structure, with a ring around its choice."""
     ax, by_k, lines = style.axes(ax), best_by_k(result.criteria), []
     for marker, (name, values) in zip(_MARKERS, by_k.items(), strict=False):
@@ -35,7 +36,7 @@ def criteria(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def trace(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def trace(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw the objective after each step of the winning run's last stage."""
     ax, values = style.axes(ax), result.trace
     ax.plot(np.arange(1, len(values) + 1), values, marker="o", markersize=3, color=style.INK)
@@ -48,7 +49,7 @@ def trace(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def levels(result: Fitted, *, ax: Axes | None = None) -> Axes:
+def levels(result: Result, *, ax: Axes | None = None) -> Axes:
     """Draw a band for each k of `labels_at`, in which each cluster lies under its parent.
 
     The fitted clusters have their colours, their parts are paler, and their unions are grey.
@@ -79,7 +80,7 @@ def levels(result: Fitted, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _colour(result: Fitted, fitted: Array, leaves: Array) -> Array:
+def _colour(result: Result, fitted: Array, leaves: Array) -> Array:
     """Colour some leaves, given the fitted cluster (L,) of every leaf."""
     homes = np.unique(fitted[leaves])
     if len(homes) > 1:

@@ -13,8 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from bgmm import plots
-from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.levels import levels
+from bgmm.diagnostics.sample import Result
 from bgmm.plots.cluster_means import ordered_blocks
 
 # The browser draws the text, so names in any script show, whichever fonts matplotlib has.
@@ -23,7 +23,7 @@ _HALF, _FULL = (3.9, 3.0), (7.8, 6.6)  # inches, without the labels
 
 
 def draw_figures(
-    result: Fitted, annotations: pd.DataFrame | None, leading: list[Any], worst: list[Any]
+    result: Result, annotations: pd.DataFrame | None, leading: list[Any], worst: list[Any]
 ) -> dict[str, str]:
     """Return a data URL for each plot that the result allows.
 
@@ -54,7 +54,7 @@ def draw_figures(
         }
 
 
-def _image(result: Fitted, size: tuple[float, float], plot: Callable[..., Any]) -> str:
+def _image(result: Result, size: tuple[float, float], plot: Callable[..., Any]) -> str:
     """Fit the image around its labels. A layout engine would measure them several times."""
     figure, svg = Figure(size), io.BytesIO()
     FigureCanvasAgg(figure)

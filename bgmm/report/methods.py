@@ -5,14 +5,13 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from bgmm import __version__
-from bgmm.diagnostics.fitted import Fitted
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.summary import describe_features
 from bgmm.families.catalog import block_label, title
-from bgmm.families.descriptions import scale_in_words
 from bgmm.families.parameters import point_masses
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
-from bgmm.selection.criteria import EBC
-from bgmm.selection.gaps import GAP
+from bgmm.search.criteria import EBC
+from bgmm.search.gaps import GAP
 from bgmm.support.phrases import counted, listed
 
 _REFERENCES = {
@@ -49,7 +48,7 @@ class Methods(NamedTuple):
         return "\n".join([self.paragraph, "", *self.references])
 
 
-def methods(result: Fitted) -> Methods:
+def methods(result: Result) -> Methods:
     """Describe a fit, and the bootstrap answers that have been computed for it."""
     sentences = [*_model(result), *_data(result), *_fitting(result), *_choice(result)]
     sentences += [*_checks(result), _software()]
@@ -58,7 +57,7 @@ def methods(result: Fitted) -> Methods:
     return Methods(paragraph, sorted(cited))
 
 
-def settings(result: Fitted) -> dict[str, Any]:
+def settings(result: Result) -> dict[str, Any]:
     """Return the options of the fit, by the names that `bgmm.fit` gives them."""
     options = result.options
     plain = ["method", "criterion", "covariance", "beta_precision", "select_columns", "noise"]
@@ -75,7 +74,7 @@ def settings(result: Fitted) -> dict[str, Any]:
     }
 
 
-def _model(result: Fitted) -> list[str]:
+def _model(result: Result) -> list[str]:
     model, structure = result.model, result.model.structure
     independent = [name for name in model.parameters if name in model.independent_parts()[1]]
     words = {name: model.families[name].in_words(structure) for name in independent}
@@ -104,14 +103,11 @@ def _model(result: Fitted) -> list[str]:
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _factor_model(result: Fitted) -> list[str]:
+def _factor_model(result: Result) -> list[str]:
     if not result.model.factors:
         return []
     space = result.model.factors.space
-    links = {
-        name: scale_in_words(family, space.scalings[name].link)
-        for name, family in space.families.items()
-    }
+    links = {name: scaling.link.in_words() for name, scaling in space.scalings.items()}
     return [
         *(f"The {block_label(name)} features were taken {link}." for name, link in links.items()),
         "Each was standardised, its tails were drawn in by an inverse hyperbolic sine, and each "
@@ -126,7 +122,7 @@ def _factor_model(result: Fitted) -> list[str]:
     ]
 
 
-def _data(result: Fitted) -> list[str]:
+def _data(result: Result) -> list[str]:
     table, filtered = result.dataset.table, _filtered(result)
     covariates = result.model.covariates.names if result.model.covariates else []
     reasons = result.set_aside.reason.value_counts(sort=False)
@@ -147,7 +143,7 @@ def _data(result: Fitted) -> list[str]:
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _filtered(result: Fitted) -> list[str]:
+def _filtered(result: Result) -> list[str]:
     """Say of each block that `top_variable` narrowed how many of its columns were kept."""
     model, phrases = result.model, []
     for name, schema in model.schemas.items():
@@ -158,7 +154,7 @@ def _filtered(result: Fitted) -> list[str]:
     return phrases
 
 
-def _fitting(result: Fitted) -> list[str]:
+def _fitting(result: Result) -> list[str]:
     options = result.options
     procedure = {"auto": "", "BGMMn": " following BGMMn (Liu)"}.get(
         options.method, f" following {options.method}"
@@ -175,8 +171,8 @@ def _fitting(result: Fitted) -> list[str]:
     ]
 
 
-def _choice(result: Fitted) -> list[str]:
-    tried, k, why = result.criteria.n_components, result.n_components, result.outcome.why
+def _choice(result: Result) -> list[str]:
+    tried, k, why = result.criteria.n_components, result.n_components, result.why
     criterion = result.options.criterion
     criterion = "An empirical Bayes criterion" if criterion == EBC else criterion
     among = f"chose this model among {len(tried)} candidates"
@@ -196,7 +192,7 @@ def _choice(result: Fitted) -> list[str]:
     return sentences
 
 
-def _checks(result: Fitted) -> list[str]:
+def _checks(result: Result) -> list[str]:
     sentences = []
     if test := result.computed.get("test"):
         sentences.append(

@@ -8,10 +8,16 @@ import pandas as pd
 from bgmm.diagnostics.associations import agreement, associations
 from bgmm.diagnostics.components import block_shares
 from bgmm.diagnostics.features import markers, rank_features
-from bgmm.diagnostics.fitted import Fitted, best_by_k, criterion_choices
 from bgmm.diagnostics.goodness import goodness_of_fit, residual_correlation
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.separation import continua
-from bgmm.diagnostics.summary import describe_gaps, on_correlation, summarise
+from bgmm.diagnostics.summary import (
+    best_by_k,
+    criterion_choices,
+    describe_gaps,
+    on_correlation,
+    summarise,
+)
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.io.output import atomic_path
 from bgmm.report.figures import draw_figures
@@ -32,7 +38,7 @@ _LEVEL = 0.05  # of the test of K
 
 
 def write_report(
-    result: Fitted,
+    result: Result,
     path: str | os.PathLike[str],
     classes: Any,
     annotations: pd.DataFrame | None,
@@ -57,7 +63,7 @@ def _tracks(annotations: Any, ranked: Any) -> pd.DataFrame | None:
     return annotations.loc[:, annotations.columns.to_flat_index().isin(ranked.index[:_TRACKS])]
 
 
-def _answers(result: Fitted, ranking: pd.DataFrame, tracks: pd.DataFrame | None) -> dict[str, Any]:
+def _answers(result: Result, ranking: pd.DataFrame, tracks: pd.DataFrame | None) -> dict[str, Any]:
     sample, summary = result.diagnostic_rows, summarise(result)
     goodness = goodness_of_fit(sample).dropna(subset="distance")
     correlation = residual_correlation(result)
@@ -105,7 +111,7 @@ def _leading_pair(ranking: pd.DataFrame) -> list[tuple[str, Any]]:
     return _keys(ranking.loc[[top.name, merit.idxmax()]])
 
 
-def _doubtful_rows(result: Fitted) -> pd.DataFrame:
+def _doubtful_rows(result: Result) -> pd.DataFrame:
     """Return the least certain rows, with their two likeliest clusters."""
     sample, doubt = result.diagnostic_rows, pd.Series(sample_uncertainty(result))
     rows = doubt[doubt >= _WORTH_LISTING].nlargest(_LISTED).index
@@ -122,7 +128,7 @@ def _doubtful_rows(result: Fitted) -> pd.DataFrame:
     )
 
 
-def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
+def _intervals_of_means(result: Result, ranking: pd.DataFrame) -> pd.DataFrame:
     """Return the intervals of the clusters' means in the leading features that have any."""
     if "intervals" not in result.computed:
         return pd.DataFrame()
@@ -141,7 +147,7 @@ def _intervals_of_means(result: Fitted, ranking: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"cluster": clusters, **columns}) if columns else pd.DataFrame()
 
 
-def concerns(result: Fitted, correlation: pd.DataFrame) -> list[str]:
+def concerns(result: Result, correlation: pd.DataFrame) -> list[str]:
     """Return a sentence or two on each, the gravest first."""
     found = []
     if len(groups := continua(result)) < result.n_components:
@@ -152,7 +158,7 @@ def concerns(result: Fitted, correlation: pd.DataFrame) -> list[str]:
     return found
 
 
-def _on_stability(result: Fitted) -> list[str]:
+def _on_stability(result: Result) -> list[str]:
     if "stability" not in result.computed or result.n_components == 1:
         return []
     clusters = result.computed["stability"].clusters
@@ -171,7 +177,7 @@ def _on_stability(result: Fitted) -> list[str]:
     ]
 
 
-def _on_search(result: Fitted) -> list[str]:
+def _on_search(result: Result) -> list[str]:
     tried, k, test = result.criteria.n_components, result.n_components, result.computed.get("test")
     sentences = {
         f"K = {k} is the largest that was tried, so more clusters may fit better.": (

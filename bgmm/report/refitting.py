@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from bgmm.diagnostics.fitted import Fitted
 from bgmm.diagnostics.intervals import intervals
 from bgmm.diagnostics.likelihood_ratio import likelihood_ratio_test
 from bgmm.diagnostics.resampling import Effort
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.stability import stability, stability_by_k
 from bgmm.families.descriptions import has_correlations
 
@@ -18,7 +18,7 @@ _RESAMPLES, _FEW_RESAMPLES = 100, 25
 _JOINED = 1 / 20  # the cost of a column that factor scores stand for
 
 
-def compute_missing(result: Fitted, features: pd.Series, bootstrap: bool) -> list[str]:
+def compute_missing(result: Result, features: pd.Series, bootstrap: bool) -> list[str]:
     """Add the wanted or cheap answers to `result.computed`, and say which cannot be had.
 
     The intervals are those of the weights and of the given `features`.
@@ -41,7 +41,7 @@ def compute_missing(result: Fitted, features: pd.Series, bootstrap: bool) -> lis
     return refusals
 
 
-def _cost(result: Fitted) -> float:
+def _cost(result: Result) -> float:
     model, independent = result.model, result.model.independent_parts()[1]
     width = 2 * model.n_factors + sum(
         len(model.columns[name]) ** (1 + has_correlations(parameters))

@@ -1,6 +1,7 @@
-"""Checks on single arguments."""
+"""Checks on single arguments, and the random streams that a seed gives."""
 
 import numbers
+import zlib
 from typing import Any
 
 import numpy as np
@@ -48,3 +49,9 @@ def amount(name: str, value: Any) -> float:
     if not 0 <= float(value) < np.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {value}")
     return float(value)
+
+
+def stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
+    """Return random numbers that are independent of those for any other purpose."""
+    key = zlib.crc32(purpose.encode()), *numbers
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))

@@ -1,7 +1,7 @@
 """Array types, functions on named tuples of arrays, and ways to cut and allocate them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -51,3 +51,13 @@ def aligned_zeros(shape: tuple[int, ...]) -> Array:
     memory = np.zeros(size + _CACHE_LINE)
     start = -memory.ctypes.data // memory.itemsize % _CACHE_LINE
     return memory[start : start + size].reshape(shape)
+
+
+def objects(items: Iterable[Any]) -> Array:
+    """Return an array (m,) of any objects, even of tuples."""
+    return np.fromiter(items, object)
+
+
+def by_set(values: Array, sets: Array) -> Array:
+    """Return the entries of some data sets (B,), where a single entry stands for all."""
+    return values.take(sets, axis=0, mode="clip")

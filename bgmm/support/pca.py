@@ -1,13 +1,14 @@
 """Standardised columns, and their leading principal axes."""
 
 import numpy as np
+from scipy.linalg import eigh
 
 from bgmm.support.arrays import Array
 from bgmm.support.workers import SERIAL, Workers
 
 _EXACT_PER_AXIS, _ALWAYS_EXACT = 50, 100  # rows or columns, whichever are fewer
 _PART_COLUMNS, _MAX_PARTS = 4096, 16  # fixed, so that the number of threads changes no sum
-_POWER_STEPS, _SPARE_AXES = 6, 12
+_POWER_STEPS, _ROUGH_STEPS, _SPARE_AXES = 6, 3, 12
 
 
 def moments(cells: Array) -> tuple[Array, Array, Array]:
@@ -33,41 +34,71 @@ def standardised(cells: Array) -> Array:
 
 
 def leading_axes(
-    columns: Array, count: int, weights: Array | None = None, workers: Workers = SERIAL
+    columns: Array,
+    count: int,
+    weights: Array | None = None,
+    workers: Workers = SERIAL,
+    rough: bool = False,
 ) -> tuple[Array, Array]:
     """Return the largest sums of squares (q,) of columns (p, n) along any axes, and those (p, q).
 
     Rows count by `weights` (n,). The columns are not centred. Axes that hold only rounding error
-    are left out, and a large table's are found by subspace iteration.
+    are left out, and a large table's are found by subspace iteration, as `rough` ones are.
     """
     width, n_rows = columns.shape
-    roots = np.ones(n_rows) if weights is None else np.sqrt(weights)
-    if min(width, n_rows) > max(_EXACT_PER_AXIS * count, _ALWAYS_EXACT):
-        basis = np.random.default_rng(0).standard_normal((n_rows, count + _SPARE_AXES))
-        for _ in range(_POWER_STEPS):
+    roots = np.ones(n_rows, columns.dtype) if weights is None else np.sqrt(weights)
+    if min(width, n_rows) > max(_EXACT_PER_AXIS * count * (not rough), _ALWAYS_EXACT):
+        basis = np.random.default_rng(0).standard_normal((n_rows, count + _SPARE_AXES), roots.dtype)
+        for _ in range(_ROUGH_STEPS if rough else _POWER_STEPS):
             projections = columns @ (roots[:, None] * basis)
             basis = np.linalg.qr(roots[:, None] * (columns.T @ projections))[0]
         axes, singular, _ = np.linalg.svd(columns @ (roots[:, None] * basis), full_matrices=False)
         return _without_rounding(singular[:count] ** 2, axes[:, :count])
     if width <= n_rows:
         weighted = columns if weights is None else columns * roots
-        squares, axes = np.linalg.eigh(weighted @ weighted.T)
-        return _without_rounding(squares[::-1][:count], axes[:, ::-1][:, :count])
+        return _without_rounding(*top_eigenpairs(weighted @ weighted.T, count))
     parts = np.array_split(columns, min(_MAX_PARTS, -(-width // _PART_COLUMNS)))
     products = np.sum(workers.map(lambda part: part.T @ part, parts), axis=0)
-    squares, rows = np.linalg.eigh(products * np.outer(roots, roots))
-    squares, rows = _without_rounding(squares[::-1][:count], rows[:, ::-1][:, :count])
+    squares, rows = _without_rounding(*top_eigenpairs(products * np.outer(roots, roots), count))
     return squares, columns @ (roots[:, None] * rows / np.sqrt(squares))
+
+
+def principal_scores(
+    points: Array, count: int, weights: Array | None = None, rough: bool = False
+) -> Array:
+    """Return points (n, p) on `count` principal axes about their mean; any that they lack are 0."""
+    points = points - np.average(points, axis=0, weights=weights).astype(points.dtype)
+    axes, scores = (
+        leading_axes(points.T, count, weights, rough=rough)[1],
+        np.zeros((len(points), count)),
+    )
+    scores[:, : axes.shape[1]] = points @ axes
+    return scores
+
+
+def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """Return the largest eigenvalues (count,) of a symmetric matrix, and their vectors."""
+    size = len(matrix)
+    if size > max(4 * count, _ALWAYS_EXACT):
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+    else:
+        values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def count_signal(variances: Array, total: float, n_rows: int, width: int) -> int:
+    """Count the leading axes that exceed what the variance left after the earlier ones gives."""
+    for rank, variance in enumerate(variances.tolist()):
+        edge = total / (width - rank) * noise_edge(n_rows - 1 - rank, width - rank)
+        if variance <= edge * (1 + 1e-9):
+            return rank
+        total -= variance
+    return len(variances)
 
 
 def noise_edge(n_rows: float, width: float) -> float:
     """Return the Marchenko-Pastur edge: about the largest variance along any axis of unit noise."""
-    return (1 + np.sqrt(width / max(n_rows, 1))) ** 2
-
-
-def edge_deviation(width: int, n_rows: int) -> float:
-    """Return the Tracy-Widom scale of noise's largest variance, as a share of that edge."""
-    return (n_rows**-0.5 + width**-0.5) ** (1 / 3) / (n_rows**0.5 + width**0.5)
+    return (1 + (width / max(n_rows, 1)) ** 0.5) ** 2
 
 
 def _without_rounding(squares: Array, axes: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 import bgmm
 from bgmm.batch import fit_batch
-from bgmm.selection.criteria import CRITERIA
+from bgmm.search.criteria import CRITERIA
 from experiments.scenarios import Replicate, Replicates, Scenario
 
 PAPER_METHODS = ("BGMMn", "BGMMs", "BGMMa", "BGMMh")

@@ -36,7 +36,7 @@ PRESENTATION = {
     "__main__",
     "cli",
     "datasets",
-    "integrations",
+    "annotation",
     "io",
     "plots",
     "report",

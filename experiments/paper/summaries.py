@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from bgmm.selection.criteria import CRITERIA
+from bgmm.search.criteria import CRITERIA
 from experiments.harness.procedures import NO_CHOICE, PAPER_METHODS
 from experiments.harness.runner import Stores
 from experiments.harness.statistics import accuracy_table, mean_table, paired_difference_table

@@ -8,7 +8,7 @@ from bgmm import methods
 from bgmm.cli.arguments import FILE_OPTIONS, FIT_OPTIONS
 from bgmm.cli.wording import in_flags
 from bgmm.families.catalog import BUILT_IN
-from bgmm.selection.criteria import CRITERIA
+from bgmm.search.criteria import CRITERIA
 
 SPECIAL = {"custom", "covariates", "top_variable"}  # these flags name files, or have twins
 

@@ -108,7 +108,7 @@ def test_simulations_are_like_the_real_data_and_get_the_same_search(kind, monkey
     result = fitted(kind)
     test = result.likelihood_ratio_test(n_simulations=6)
     real, *simulated = searched
-    assert test.n_rows == real.n_rows == result.n
+    assert test.n_rows == real.n_rows == result.n - (result.labels == -1).sum()
     assert sum(len(sets.blocks["beta"]) for sets in simulated) == 6
     for sets in simulated:
         np.testing.assert_array_equal(sets.known, real.known)

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import bgmm
-from bgmm.diagnostics import fresh_searches
+from bgmm.diagnostics import refits
 from bgmm.diagnostics.resampling import match_clusters
 from bgmm.diagnostics.stability import STABLE
 from experiments.support import Design
@@ -88,7 +88,7 @@ def test_stability_across_k_peaks_at_the_true_k():
 
 @pytest.mark.parametrize(("covariance", "size"), [("diag", 20), ("factor", 200)])
 def test_clusters_survive_the_search_of_part_of_a_table(covariance, size, monkeypatch):
-    monkeypatch.setattr(fresh_searches, "_SEARCHED_ROWS", 60)
+    monkeypatch.setattr(refits, "_SEARCHED_ROWS", 60)
     truth = np.repeat([0, 1, 2], [500, 500 - size, size])
     cells = np.random.default_rng(0).normal(size=(1000, 4)) + 12 * np.eye(4)[truth]
     result = bgmm.fit(cells, init=truth, covariance=covariance)

@@ -244,7 +244,7 @@ def contents(path):
 def test_saving_writes_the_same_entries_as_earlier_versions(tmp_path, fixture):
     bgmm.load(fixture).save(tmp_path / "again.npz")
     (header, arrays), (expected_header, expected) = map(contents, [tmp_path / "again.npz", fixture])
-    assert header["version"] == 3
+    assert header["version"] == 4
     assert all(header[key] == expected_header[key] for key in ("structure", "cluster_names"))
     for block, earlier in zip(header["blocks"], expected_header["blocks"], strict=True):
         assert block.items() >= earlier.items()
@@ -262,7 +262,7 @@ def edited(folder, header_changes, array_changes, fixture=VERSION_1):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 4}, {"weights": None}, "version 4, from a newer bgmm.*Upgrade"),
+        ({"version": 5}, {"weights": None}, "version 5, from a newer bgmm.*Upgrade"),
         ({"version": "1"}, {}, "not a bgmm model"),
         ({"format": "other"}, {}, "not a bgmm model"),
         ({"cluster_names": [0, 0]}, {}, "distinct"),

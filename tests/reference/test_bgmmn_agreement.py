@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bgmm.batch import fit_batch
-from bgmm.starts.points import Points, seeds_for
+from bgmm.search.kmeans import Points, seeds_for
 from bgmm.support.pca import standardised
 from experiments.scenarios import draw_replicates, load_scenarios
 from tests.reference.plain_bgmmn import bgmmn_criteria

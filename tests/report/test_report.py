@@ -137,4 +137,4 @@ def test_a_test_that_cannot_be_made_is_explained_in_its_place(tmp_path):
     genes, _, truth = tables()
     found = report(bgmm.fit(genes, known_labels=truth), tmp_path, bootstrap=True)
     assert "This report has no test: known_labels names every row" in found.text
-    assert "bias-corrected intervals" in found.text
+    assert "% intervals from" in found.text

@@ -46,7 +46,7 @@ def test_a_table_that_leaves_no_room_for_its_fit_is_refused_before_it_is_read():
 
 
 def test_an_allocation_that_fails_is_explained(monkeypatch):
-    monkeypatch.setattr("bgmm.selection.clustering.choose", lambda *_: np.empty(2**58))
+    monkeypatch.setattr("bgmm.clustering.cluster.choose", lambda *_: np.empty(2**58))
     with pytest.raises(ValueError, match=r"ran out of memory.*top_variable"):
         bgmm.fit([1.0, 2, 4, 9])
 

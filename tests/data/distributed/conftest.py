@@ -9,7 +9,7 @@ collect_ignore_glob = [] if find_spec("distributed") else ["test_*.py"]
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     """Make a few thousand rows behave as millions do: a subsample, and many pieces."""
-    monkeypatch.setattr("bgmm.selection.sampling.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("bgmm.clustering.sampling.SAMPLE_ROWS", 500)
     monkeypatch.setattr("bgmm.data.distributed.table.SMALLEST", 1)
 
 

@@ -1,0 +1,1 @@
+"""From a data set to a fitted model: its preparation, its search, and what is kept of both."""

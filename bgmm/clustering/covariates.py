@@ -1,0 +1,216 @@
+"""A fit with covariates: search on adjusted cells, regress given the clusters, and repeat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bgmm.clustering import notes
+from bgmm.clustering.cluster import cluster
+from bgmm.clustering.fitted import Fitted
+from bgmm.clustering.preparation import Prepared
+from bgmm.clustering.regression import Regression
+from bgmm.data.blocks import is_lazy
+from bgmm.data.design import Covariate, read_design
+from bgmm.data.table import Table
+from bgmm.em.chunk import Chunk
+from bgmm.families.continuous import ContinuousFamily, continuous_among
+from bgmm.families.protocol import BlockSummary
+from bgmm.families.regressions import Regressions
+from bgmm.methods import resolve
+from bgmm.search.options import Options
+from bgmm.search.problem import Problem
+from bgmm.search.search import Search, Starts
+from bgmm.search.split_merge import short_runs
+from bgmm.support.arrays import Array
+from bgmm.support.pca import leading_axes, principal_scores
+from bgmm.support.phrases import listed
+from bgmm.support.workers import Workers
+from bgmm.transforms.covariates import Covariates
+from bgmm.transforms.factors import SCORES
+
+_MAX_ROUNDS = 6
+_SETTLED = 0.01  # the largest change of a column's effects, in its deviations
+_START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
+_START_TOLERANCE = 1e-5
+_PER_LEVEL = 200  # rows that the regression is sure to have of a rare level
+_EXPLAINED = 1e-12  # of a column's variance: what is left is rounding
+
+
+class _Round(NamedTuple):
+    slopes: Array  # (r, P), which were taken off
+    found: Fitted
+    shares: Array  # (n, K): the responsibilities of the regression's rows
+
+
+def cluster_with_covariates(
+    prepared: Prepared, covariates: Any, options: Options, workers: Workers, progress: bool | None
+) -> tuple[Fitted, list[str]]:
+    """Estimate the clusters with the covariates' effects. Also return warnings of confounding."""
+    variables, design = read_design(covariates, prepared.dataset)
+    positions = _positions(prepared, design, options)
+    rows = prepared.dataset.table.gather(positions)._replace(kept=prepared.kept)
+    regression = Regression(_continuous(prepared), rows, design[positions])
+    _refuse_unusable(variables, regression)
+    start, is_used = _start(regression, options, workers)
+    explained = {name: prepared.kept[name][~used] for name, used in is_used.items()}
+    prepared = prepared.without(explained, "a function of the covariates")
+
+    def transform(slopes: Array) -> Covariates:
+        effects = regression.effects(slopes).items()
+        used = {name: block.take(is_used[name]) for name, block in effects if is_used[name].any()}
+        return Covariates(variables, used, regression.basis.shape[1])
+
+    def search(slopes: Array) -> _Round:
+        effects = transform(slopes)
+        adjusted = prepared.adjusted(effects, effects.effects, design, workers)
+        found = cluster(adjusted, adjusted.sample(options), options, workers, progress)
+        return _Round(slopes, found, _responsibilities(found, positions))
+
+    (slopes, found, shares), is_settled = _alternate(search, regression, start)
+    log_jacobian = prepared.log_jacobian_of(transform(slopes), design, workers)
+    note = notes.on_covariates(variables, slopes, is_settled)
+    adjusted = replace(
+        found.prepared,
+        log_jacobian=prepared.log_jacobian + log_jacobian,
+        notes=[*prepared.notes, note],
+    )
+    found = replace(found.counting(log_jacobian, 0), prepared=adjusted, notes=[note, *found.notes])
+    return found, notes.confounded(variables, design[positions], shares)
+
+
+def _alternate(
+    search: Callable[[Array], _Round], regression: Regression, start: Array
+) -> tuple[_Round, bool]:
+    """Search and regress in turn. Return the round to keep, and whether it had settled.
+
+    A search may merge groups of the start that have no gap. Regressing within the merged cluster
+    would take a part of their difference for an effect, and so merge more in the next round.
+    """
+
+    def has_merged(latest: _Round) -> bool:
+        return latest.found.options.chooses_k and latest.shares.shape[1] < start.shape[1]
+
+    current = search(regression.slopes(start))
+    if has_merged(current):
+        return current, True
+    for _ in range(_MAX_ROUNDS - 1):
+        slopes = regression.slopes(current.shares)
+        if np.linalg.norm(slopes - current.slopes, axis=0).max() < _SETTLED:
+            return current, True
+        if has_merged(following := search(slopes)):
+            return current, True
+        current = following
+    return current, False
+
+
+def _continuous(prepared: Prepared) -> dict[str, ContinuousFamily]:
+    continuous, kept = continuous_among(prepared.dataset.families), prepared.kept
+    families = {name: family for name, family in continuous.items() if len(kept[name])}
+    if not families:
+        raise ValueError("covariates act on Gaussian and Beta blocks, and there is none to model")
+    return families
+
+
+def _positions(prepared: Prepared, design: Array, options: Options) -> Array:
+    """Choose the rows of the regression: those of the search, and some of every level."""
+    rare = [np.flatnonzero(column == column.max())[:_PER_LEVEL] for column in design.T]
+    positions = np.unique(np.concatenate([prepared.sample(options).positions, *rare]))
+    weights = prepared.dataset.table.weights
+    return positions if weights is None else positions[weights[positions] > 0]
+
+
+def _refuse_unusable(variables: tuple[Covariate, ...], regression: Regression) -> None:
+    (n_rows, rank), names = regression.basis.shape, listed(v.describe() for v in variables)
+    if not rank:
+        raise ValueError(f"no covariate varies among the rows: {names}. Leave covariates out")
+    if rank > n_rows / 2:
+        raise ValueError(
+            f"the covariates {names} have {rank} effects on each column, too many to estimate "
+            f"from {n_rows} rows. Keep the few that matter"
+        )
+
+
+def _start(
+    regression: Regression, options: Options, workers: Workers
+) -> tuple[Array, dict[str, Array]]:
+    """Return first responsibilities (n, K), and mark the columns that still vary."""
+    n_rows = len(regression.basis)
+    pooled = regression.slopes(np.ones((n_rows, 1)))
+    residuals = regression.residuals(pooled)
+    variances = residuals.var(axis=0)
+    is_used = (variances > _EXPLAINED) | np.isnan(regression.values).any(axis=0)
+    if not is_used.any():
+        raise ValueError(
+            "the covariates explain every column exactly; leave out those that are data"
+        )
+    parts = regression.by_block(is_used)
+    units = np.concatenate([np.full(len(part), len(part) ** -0.5) for part in parts.values()])
+    units *= is_used / np.sqrt(np.maximum(variances, 0.01))
+    residuals *= units  # so that every block has the same total variance
+    count = np.clip(n_rows // _ROWS_PER_AXIS, 2, _START_AXES)
+    axes = leading_axes(residuals.T, count, regression.weights)[1]
+    fitted = regression.basis @ (pooled * units @ axes)
+    some = np.sort(np.random.default_rng(options.seed).permutation(n_rows)[:_START_ROWS])
+    weights = regression.weights[some] / regression.weights[some].mean()
+    found = _regression_mixture(
+        (residuals @ axes + fitted)[some], fitted[some], weights, options, workers
+    )
+    shares = np.zeros((n_rows, found.shape[1]))
+    shares[some] = found
+    return shares, parts
+
+
+def _regression_mixture(
+    scores: Array, fitted: Array, weights: Array, options: Options, workers: Workers
+) -> Array:
+    """Cluster scores (n, q), with shared slopes on the part of the design that moves them."""
+    design = principal_scores(fitted, min(fitted.shape), weights)
+    cells = np.hstack(
+        [scores - np.average(scores, axis=0, weights=weights), design[:, design.any(axis=0)]]
+    )
+    family, rows = (
+        Regressions(scores.shape[1], cells.T * weights @ cells),
+        Chunk({SCORES: cells}, weights),
+    )
+    plain = resolve(criterion="BIC", noise=False, select_columns=False)
+    blocks, seeds = (
+        {SCORES: BlockSummary.standard(SCORES, 0, cells)},
+        np.array([options.seed], np.uint64),
+    )
+    problem = Problem(Table(rows), {SCORES: family}, blocks, len(cells), plain, seeds, workers)
+    search = _by_cuts(problem, np.hstack([scores, family.unbounded(cells)]))
+    k = int(search.best_k()[0])
+    search.resume(k, problem.sets, replace(problem.rules, tol=_START_TOLERANCE))
+    is_sound = len(search.sound(k)) > 0
+    return search.responsibilities(k, problem.sets)[0] if is_sound else np.ones((len(cells), 1))
+
+
+def _responsibilities(found: Fitted, positions: Array) -> Array:
+    """Return those (n, K) of some rows. The noise has no say in the effects."""
+    model = found.model
+    if not is_lazy(found.responsibilities):
+        return found.responsibilities.to_numpy()[positions, : model.n_components]
+    rows = found.dataset.table.gather(positions)._replace(kept=model.kept)
+    return model.posterior(rows)[:, : model.n_components]
+
+
+def _by_cuts(problem: Problem, axes: Array) -> Search:
+    """Go up in K, each time cutting any cluster at its mean along any of some axes (n, d).
+
+    Fresh starts would do harm. Under a strong imbalance the likeliest fit takes the clusters'
+    difference for an effect, and makes a cluster of each batch's minority.
+    """
+    search, labels = Search(problem), np.zeros((1, len(axes)), int)
+    for k, sets in search.climb(problem.sets):
+        if k > 1:
+            if not len(search.sound(k - 1)):
+                break
+            (labels,), cuts = search.labels(k - 1, sets), []
+            for members in (labels == cluster for cluster in np.unique(labels)):
+                beyond = members & (axes > axes[members].mean(axis=0)).T
+                cuts.append(np.where(beyond, k - 1, labels))
+            labels = np.vstack(cuts)
+        short_runs(search, k, Starts.named("cut", sets.repeat(len(labels)), labels))
+    return search

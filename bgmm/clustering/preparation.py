@@ -1,0 +1,180 @@
+"""What is done to a data set before any search: columns are chosen, and cells are adjusted."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bgmm.clustering.guidance import factor_blocks, under
+from bgmm.clustering.sampling import Sampled
+from bgmm.data.blocks import is_lazy, matrix
+from bgmm.data.dataset import Dataset
+from bgmm.data.duplicates import find_copies
+from bgmm.data.profile import Profile, informative_columns, profile, refuse_flaws
+from bgmm.data.variable import most_variable_in
+from bgmm.em.chunk import Chunk
+from bgmm.families.catalog import title
+from bgmm.families.continuous import continuous_among
+from bgmm.model.mixture import Mixture
+from bgmm.search.options import Options
+from bgmm.support import limits
+from bgmm.support.arrays import Array, slabs
+from bgmm.support.workers import Workers
+from bgmm.transforms.base import Transform
+from bgmm.transforms.covariates import DESIGN
+from bgmm.transforms.links import Link, Linked
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A data set that is ready for a search.
+
+    Attributes
+    ----------
+    dataset : Dataset
+        With its cells as the `adjustments` leave them.
+    profile : Profile
+        Of those cells.
+    kept : dict of ndarray
+        The positions of each block's modelled columns.
+    set_aside : tuple
+        The block, name and reason of the others, but for those that `top_variable` cut.
+    notes : list of str
+    adjustments : tuple of Transform
+    log_jacobian : float
+        Theirs, over all rows.
+    """
+
+    dataset: Dataset
+    profile: Profile
+    kept: dict[str, Array]
+    set_aside: tuple[tuple[str, Any, str], ...]
+    notes: list[str]
+    adjustments: tuple[Transform, ...] = ()
+    log_jacobian: float = 0.0
+
+    def sample(self, options: Options) -> Sampled:
+        """Choose the rows on which to search. The textbook starts always get the same ones."""
+        seed = options.seed if options.has_default_starts else 0
+        return Sampled.of(self.dataset.table, self.kept, self.profile.n_empty > 0, seed)
+
+    def adjusted(
+        self, transform: Transform, names: Iterable[str], design: Array, workers: Workers
+    ) -> Prepared:
+        """Apply an adjustment to some blocks, whose rows have a design (n, d)."""
+        dataset = self.dataset
+        for name in names:
+            move = functools.partial(_moved, transform, name, self.kept[name])
+            dataset = dataset.with_block(
+                name, _by_rows(move, dataset.table.whole.blocks[name], design)
+            )
+        facts, adjustments = (
+            profile(dataset.table, dataset.families, workers),
+            (*self.adjustments, transform),
+        )
+        return replace(self, dataset=dataset, profile=facts, adjustments=adjustments)
+
+    def log_jacobian_of(self, transform: Transform, design: Array, workers: Workers) -> float:
+        """Return what an adjustment adds to the log-likelihood of all rows."""
+        table = self.dataset.with_block(DESIGN, design).table.restricted(self.kept, False)
+        return table.reduce(functools.partial(_log_jacobian, transform), operator.add, workers)
+
+    def without(self, columns: Mapping[str, Array], reason: str) -> Prepared:
+        """Set aside some columns of each block, given by position."""
+        kept = {name: np.setdiff1d(at, columns.get(name, at[:0])) for name, at in self.kept.items()}
+        rows = [
+            (n, column, reason) for n, at in columns.items() for column in self.dataset.names(n)[at]
+        ]
+        return replace(self, kept=kept, set_aside=(*self.set_aside, *rows))
+
+
+def prepare(
+    dataset: Dataset, links: Mapping[str, Link], options: Options, workers: Workers
+) -> tuple[Prepared, Sampled]:
+    """Check the cells, put blocks through their links, and choose the columns to model."""
+    facts = profile(dataset.table, dataset.families, workers)
+    refuse_flaws(dataset, facts)
+    informative_columns(facts)
+    every = {name: np.arange(width) for name, width in dataset.table.widths.items()}
+    prepared = Prepared(dataset, facts, every, (), [])
+    prepared = _informative(_most_variable(_linked(prepared, links, workers), options, workers))
+    sampled = prepared.sample(options)
+    copies = _copies(prepared, sampled.evidence()[1], options)
+    if not any(map(len, copies.values())):
+        return prepared, sampled
+    prepared = prepared.without(copies, "a copy of another column")
+    return prepared, prepared.sample(options)
+
+
+def _linked(prepared: Prepared, links: Mapping[str, Link], workers: Workers) -> Prepared:
+    if not links:
+        return prepared
+    transform, no_design = Linked(links), np.zeros((prepared.dataset.table.n_rows, 1), "f4")
+    log_jacobian = prepared.log_jacobian_of(transform, no_design, workers)
+    return replace(
+        prepared.adjusted(transform, links, no_design, workers), log_jacobian=log_jacobian
+    )
+
+
+def _most_variable(prepared: Prepared, options: Options, workers: Workers) -> Prepared:
+    """Cut the blocks that have too many columns. One note stands for all that are cut."""
+    table, families = prepared.dataset.table, continuous_among(prepared.dataset.families)
+    for name in options.top_variable if isinstance(options.top_variable, dict) else ():
+        if name not in families:
+            raise ValueError(f"top_variable takes Gaussian and Beta blocks, and {name!r} is none")
+    kept, notes = dict(prepared.kept), list(prepared.notes)
+    for name in families:
+        if (count := options.top_count(name)) and (width := table.widths[name]) > count:
+            kept |= most_variable_in(table, [name], count, workers)
+            notes.append(
+                f"Kept the {count:,} most variable of the {width:,} columns of {title(name)}."
+            )
+    return replace(prepared, kept=kept, notes=notes)
+
+
+def _informative(prepared: Prepared) -> Prepared:
+    """Set the empty and the constant columns aside."""
+    for name, columns in prepared.profile.columns.items():
+        flat = prepared.kept[name][~columns.varies[prepared.kept[name]]]
+        is_empty = (columns.low > columns.high)[flat]
+        if len(flat):
+            prepared = prepared.without({name: flat[~is_empty]}, "constant")
+            prepared = prepared.without({name: flat[is_empty]}, "empty")
+    return prepared
+
+
+def _copies(prepared: Prepared, rows: Chunk, options: Options) -> dict[str, Array]:
+    """Find the columns that repeat an earlier one, in the blocks that factors might join."""
+    kept, families = prepared.kept, under(prepared.dataset, options).families
+    names = list(factor_blocks({n: f for n, f in families.items() if len(kept[n])}, options))
+    if isinstance(start := options.init, Mixture):  # copies are set aside if they were then
+        names = [name for name in names if len(start.columns.get(name, ())) < len(kept[name])]
+    return {name: kept[name][find_copies(rows, name)] for name in names}
+
+
+def _moved(transform: Transform, name: str, columns: Array, cells: Any, design: Array) -> Array:
+    cells = np.array(matrix(name, cells), float)
+    which = slice(None) if len(columns) == cells.shape[1] else columns
+    cells[:, which] = transform.apply(Chunk({name: cells[:, which], DESIGN: design})).blocks[name]
+    return cells
+
+
+def _by_rows(function: Callable[[Array, Array], Array], block: Any, design: Array) -> Any:
+    if is_lazy(block):
+        from bgmm.data.distributed.blocks import mapped_by_rows
+
+        return mapped_by_rows(function, block, design)
+    cure = "Pass it as a Dask array, which is adjusted piece by piece"
+    limits.require(2 * 8 * block.size, "a block that is adjusted", cure)
+    cells = np.empty(block.shape)
+    for rows in slabs(*block.shape):
+        cells[rows] = function(block[rows], design[rows])
+    return cells
+
+
+def _log_jacobian(transform: Transform, chunk: Chunk) -> float:
+    found = transform.apply(chunk).log_jacobians
+    return 0.0 if found is None else float(chunk.row_weights @ found)

@@ -1,1 +1,0 @@
-"""The factor model: clusters in a low-rank space that all continuous blocks share."""

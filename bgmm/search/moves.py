@@ -1,0 +1,125 @@
+"""Partitions to start from: fresh ones from k-means, and splits and merges of other fits."""
+
+import numpy as np
+
+from bgmm.search.kmeans import seeds_for
+from bgmm.search.search import Search, Starts
+from bgmm.search.views import JOINT
+from bgmm.support.arrays import Array, by_set, concatenate, take
+from bgmm.support.pca import principal_scores
+
+_SPLITS, _MERGES = 3, 2  # of the most promising clusters, and of the closest pairs
+_SPLIT_TRIES = 2
+_MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
+
+
+def distinct(k: int, starts: Starts) -> Starts:
+    """Keep the first of the partitions that differ only in how their clusters are numbered."""
+    first_rows = (starts.state[:, None] == np.arange(k)[:, None]).argmax(axis=2)
+    names = np.column_stack([first_rows, np.tile([-1, -2], (len(first_rows), 1))])
+    canonical = np.take_along_axis(names, starts.state.clip(-1, k).astype(int), axis=1)
+    kept: dict[tuple[int, bytes], int] = {}
+    for at, (sample, labels) in enumerate(zip(starts.sample.tolist(), canonical, strict=True)):
+        kept.setdefault((sample, labels.tobytes()), at)
+    return take(starts, np.fromiter(kept.values(), int))
+
+
+def fresh(search: Search, k: int, sets: Array, inliers: Array | None = None) -> Starts:
+    """Return a k-means partition of each view of each data set, or of some of its rows."""
+    problem, n_rows = search.problem, search.problem.table.n_rows
+    if k == 1:
+        return Starts.named("all rows", sets, np.zeros((len(sets), n_rows), np.int16))
+    views, tries = search.views, problem.tries or tries_for(n_rows)
+
+    def partition(numbered: tuple[int, str]) -> Starts:
+        draw, view = numbered
+        labels = views.kmeans(
+            view, k, seeds_for(problem.seeds[sets], k, draw), sets, tries, inliers
+        )
+        return Starts.named(f"{view} k-means", sets, labels)
+
+    return concatenate(views.workers.map(partition, list(enumerate(views.named))))
+
+
+def tries_for(n_rows: int) -> int:
+    """Return how often k-means is tried on so many rows."""
+    return min(max(_TRIED_ROWS // n_rows, 1), _MAX_TRIES)
+
+
+def further(search: Search, k: int, sets: Array, draw: int) -> Starts:
+    """Return one more k-means partition of each data set, going round the views."""
+    names, seeds = list(search.views.named), seeds_for(search.problem.seeds[sets], k, 100 + draw)
+    view = names[draw % len(names)]
+    labels = search.views.kmeans(view, k, seeds, sets, 1)
+    return Starts.named(f"{view} k-means {draw + 1}", sets, labels)
+
+
+def splits(search: Search, k: int, sets: Array, labels: Array) -> Starts:
+    """Return partitions into k from those (S, n) into k - 1: of a cluster, or of the noise."""
+    halves, means = _halves(search, k, sets, _members(labels, k - 1)), search.views.means
+    gains = _ward(*means(sets, halves == 0), *means(sets, halves == 1))
+    noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
+    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
+        divided = np.where(halves[each, clusters] == 1, k - 1, noise_moved)
+        parts.append(Starts.named(f"split {rank}", sets, divided))
+    has_noise = (labels == k - 1).sum(axis=1) > 1
+    parts.append(Starts.named("noise as a cluster", sets[has_noise], labels[has_noise]))
+    return concatenate(parts)
+
+
+def merges(search: Search, k: int, sets: Array, labels: Array) -> Starts:
+    """Return partitions into k from those (S, n) into k + 1, by joining the closest pairs."""
+    sizes, means = search.views.means(sets, _members(labels, k + 1))
+    first, second = np.triu_indices(k + 1, 1)
+    costs = _ward(sizes[:, first], means[:, first], sizes[:, second], means[:, second])
+    ranked = enumerate(np.argsort(costs, axis=1, kind="stable").T[:_MERGES], 1)
+    return concatenate(
+        [merged(f"merge {rank}", sets, labels, first[at], second[at]) for rank, at in ranked]
+    )
+
+
+def merged(name: str, sets: Array, labels: Array, lower: Array, higher: Array) -> Starts:
+    """Join one pair of clusters (S,) in each partition (S, n)."""
+    joined = np.where(
+        labels == higher[:, None], lower[:, None], labels - (labels > higher[:, None])
+    )
+    return Starts.named(name, sets, joined)
+
+
+def even(search: Search, k: int, sets: Array) -> Starts:
+    """Cut the rows into k clusters of one size, each time across the long axis: k-means may not."""
+
+    def cut(points: Array, count: int) -> Array:
+        labels, lower = np.zeros(len(points), np.int16), count // 2
+        if lower and len(points) > 1:
+            order = np.argsort(principal_scores(points, 1)[:, 0], kind="stable")
+            first, second = np.split(order, [round(len(points) * lower / count)])
+            labels[first] = cut(points[first], lower)
+            labels[second] = lower + cut(points[second], count - lower)
+        return labels
+
+    return Starts.named(
+        "even split",
+        sets,
+        np.array([cut(points, k) for points in by_set(search.views.coordinates, sets)]),
+    )
+
+
+def _members(labels: Array, k: int) -> Array:
+    return labels[:, None] == np.arange(k)[:, None]
+
+
+def _halves(search: Search, k: int, sets: Array, members: Array) -> Array:
+    """Cut each of the k - 1 clusters that are marked in (S, k - 1, n) in two, labelled 0 and 1."""
+    views, each_set, flat = search.views, sets.repeat(k - 1), members.reshape(-1, members.shape[2])
+    seeds = seeds_for(search.problem.seeds[each_set], k, 1000 + np.arange(len(flat)) % (k - 1))
+    parts = views.workers.map(
+        lambda at: views.kmeans(JOINT, 2, seeds[at], each_set[at], _SPLIT_TRIES, flat[at]),
+        views.workers.shares(len(flat)),
+    )
+    return np.vstack(parts).reshape(members.shape)
+
+
+def _ward(size: Array, mean: Array, other_size: Array, other_mean: Array) -> Array:
+    """Return what joining two groups adds to the sum of squares."""
+    return size * other_size / (size + other_size) * ((mean - other_mean) ** 2).sum(axis=-1)

@@ -1,1 +1,0 @@
-"""Choosing the model, its structure and K."""

@@ -1,1 +1,0 @@
-"""Partitions for EM to start from."""
