@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.clustering import notes
 from bgmm.clustering.cluster import cluster
 from bgmm.clustering.fitted import Fitted
 from bgmm.clustering.preparation import Prepared
@@ -30,6 +29,7 @@ from bgmm.support.workers import Workers
 from bgmm.transforms.covariates import Covariates
 from bgmm.transforms.factors import SCORES
 
+_CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
 _MAX_ROUNDS = 6
 _SETTLED = 0.01  # the largest change of a column's effects, in its deviations
 _START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
@@ -70,14 +70,14 @@ def cluster_with_covariates(
 
     (slopes, found, shares), is_settled = _alternate(search, regression, start)
     log_jacobian = prepared.log_jacobian_of(transform(slopes), design, workers)
-    note = notes.on_covariates(variables, slopes, is_settled)
+    note = on_covariates(variables, slopes, is_settled)
     adjusted = replace(
         found.prepared,
         log_jacobian=prepared.log_jacobian + log_jacobian,
         notes=[*prepared.notes, note],
     )
     found = replace(found.counting(log_jacobian, 0), prepared=adjusted, notes=[note, *found.notes])
-    return found, notes.confounded(variables, design[positions], shares)
+    return found, confounded(variables, design[positions], shares)
 
 
 def _alternate(
@@ -208,9 +208,37 @@ def _by_cuts(problem: Problem, axes: Array) -> Search:
             if not len(search.sound(k - 1)):
                 break
             (labels,), cuts = search.labels(k - 1, sets), []
-            for members in (labels == cluster for cluster in np.unique(labels)):
+            for members in (labels == label for label in np.unique(labels)):
                 beyond = members & (axes > axes[members].mean(axis=0)).T
                 cuts.append(np.where(beyond, k - 1, labels))
             labels = np.vstack(cuts)
         short_runs(search, k, Starts.named("cut", sets.repeat(len(labels)), labels))
     return search
+
+
+def on_covariates(variables: tuple[Covariate, ...], slopes: Array, is_settled: bool) -> str:
+    """Say what was adjusted for, given the slopes (r, P) of a `Regression`."""
+    share = np.minimum((slopes**2).sum(axis=0), 1).mean()
+    return (
+        f"Cells were adjusted for {listed(v.describe() for v in variables)}, whose effects make up "
+        f"{share:.0%} of a column's variance on average. A difference that coincides with a "
+        "covariate counts as its effect."
+    ) + ("" if is_settled else " The clusters were still changing when the rounds ended.")
+
+
+def confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -> list[str]:
+    """Warn of each covariate that the clusters all but determine."""
+    edges, advice = np.cumsum([len(variable.means) for variable in variables])[:-1], []
+    centred = design - design.mean(axis=0)
+    sizes = np.maximum(shares.sum(axis=0), 1e-9)[:, None]
+    between = ((shares.T @ centred) ** 2 / sizes).sum(axis=0)
+    ratios = between / np.maximum((centred**2).sum(axis=0), 1e-300) * (np.ptp(design, axis=0) > 0)
+    for variable, part in zip(variables, np.split(ratios, edges), strict=True):
+        if part.max() > _CONFOUNDED:
+            level = f" = {variable.levels[part.argmax()]}" if variable.levels else ""
+            advice.append(
+                f"The covariate {variable.name}{level} is confounded with the clusters, which "
+                f"explain {part.max():.0%} of it, so its effect cannot be told from their "
+                "differences. Compare with a fit that leaves it out."
+            )
+    return advice

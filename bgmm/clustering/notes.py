@@ -2,11 +2,8 @@
 
 import itertools
 
-import numpy as np
-
 from bgmm.clustering.preparation import Prepared
 from bgmm.clustering.sampling import Sampled
-from bgmm.data.design import Covariate
 from bgmm.em.fits import Status, is_rejected
 from bgmm.families.catalog import title
 from bgmm.families.parameters import spiked_columns
@@ -14,10 +11,9 @@ from bgmm.model.mixture import Mixture
 from bgmm.search.criteria import Runs
 from bgmm.search.options import Options
 from bgmm.search.search import MAX_SEARCHED, PATIENCE
-from bgmm.support.arrays import Array, take
-from bgmm.support.phrases import first_few, listed
+from bgmm.support.arrays import take
+from bgmm.support.phrases import first_few
 
-_CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
 _ADVISED_ON = 1000  # rows, and columns
 _FAULTS = {
     Status.COLLAPSED: "a cluster collapsed to fewer than {least:g} rows",
@@ -143,31 +139,3 @@ def _fault(status: Status, options: Options) -> str:
 
 def _sentence(block: str, predicate: str) -> str:
     return f"T{title(block)[1:]} {predicate}"
-
-
-def on_covariates(variables: tuple[Covariate, ...], slopes: Array, is_settled: bool) -> str:
-    """Say what was adjusted for, given the slopes (r, P) of a `Regression`."""
-    share = np.minimum((slopes**2).sum(axis=0), 1).mean()
-    return (
-        f"Cells were adjusted for {listed(v.describe() for v in variables)}, whose effects make up "
-        f"{share:.0%} of a column's variance on average. A difference that coincides with a "
-        "covariate counts as its effect."
-    ) + ("" if is_settled else " The clusters were still changing when the rounds ended.")
-
-
-def confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -> list[str]:
-    """Warn of each covariate that the clusters all but determine."""
-    edges, advice = np.cumsum([len(variable.means) for variable in variables])[:-1], []
-    centred = design - design.mean(axis=0)
-    sizes = np.maximum(shares.sum(axis=0), 1e-9)[:, None]
-    between = ((shares.T @ centred) ** 2 / sizes).sum(axis=0)
-    ratios = between / np.maximum((centred**2).sum(axis=0), 1e-300) * (np.ptp(design, axis=0) > 0)
-    for variable, part in zip(variables, np.split(ratios, edges), strict=True):
-        if part.max() > _CONFOUNDED:
-            level = f" = {variable.levels[part.argmax()]}" if variable.levels else ""
-            advice.append(
-                f"The covariate {variable.name}{level} is confounded with the clusters, which "
-                f"explain {part.max():.0%} of it, so its effect cannot be told from their "
-                "differences. Compare with a fit that leaves it out."
-            )
-    return advice

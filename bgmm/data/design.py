@@ -14,6 +14,8 @@ from bgmm.support.arrays import Array
 from bgmm.support.phrases import first_few
 
 _MAX_LEVELS = 500
+# Whole numbers that repeat this much are codes, like those of plates, and have no order.
+_MOST_CODES, _ROWS_PER_CODE = 30, 8
 
 
 class Covariate(NamedTuple):
@@ -35,6 +37,15 @@ class Covariate(NamedTuple):
     def describe(self) -> str:
         """Return the name, and how the values were read."""
         return f"{self.name} ({f'{len(self.levels)} levels' if self.levels else 'numeric'})"
+
+
+def is_measurement(column: pd.Series) -> bool:
+    """Say whether a column is a quantity or a date, as opposed to a set of levels."""
+    if column.dtype.kind not in "iuf":
+        return column.dtype.kind in "mM"
+    values = column.dropna().to_numpy(float)
+    most = np.clip(len(values) / _ROWS_PER_CODE, 2, _MOST_CODES)
+    return len(np.unique(values)) > most or bool((values != values.round()).any())
 
 
 def read_design(table: Any, dataset: Dataset) -> tuple[tuple[Covariate, ...], Array]:

@@ -11,12 +11,11 @@ from scipy import special
 
 from bgmm.data.alignment import per_row
 from bgmm.data.dataset import encode_labels
+from bgmm.data.design import is_measurement
 from bgmm.diagnostics.sample import Result
 from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy, contingency_table
 from bgmm.support.arrays import Array
 
-# Whole numbers that repeat this much are codes, like those of plates, and have no order.
-_MOST_CODES, _ROWS_PER_CODE = 30, 8
 _COLUMNS = ["kind", "n_rows", "strength", "p_value", "cluster", "marked_by"]
 
 
@@ -58,15 +57,6 @@ def _as_level(cell: Any) -> Any:
         cell = {f"{key}: {value}" for key, value in cell.items()}
     items = [str(_as_level(item)) for item in cell]
     return f"[{', '.join(sorted(items) if isinstance(cell, Set) else items)}]"
-
-
-def is_measurement(column: pd.Series) -> bool:
-    """Say whether an annotation is a quantity or a date, as opposed to a set of levels."""
-    if column.dtype.kind not in "iuf":
-        return column.dtype.kind in "mM"
-    values = column.dropna().to_numpy(float)
-    most = np.clip(len(values) / _ROWS_PER_CODE, 2, _MOST_CODES)
-    return len(np.unique(values)) > most or bool((values != values.round()).any())
 
 
 def _association(column: pd.Series, codes: Array, names: pd.Index) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
-from bgmm.diagnostics.associations import is_measurement
+from bgmm.data.design import is_measurement
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.support.arrays import Array
