@@ -104,6 +104,7 @@ FIT_OPTIONS = {
         "NAME",
         "auto, factor, full, tied, diag, spherical, tied_diag, shifted_diag or shifted_tied_diag",
     ),
+    "n_factors": _flag("N", "the factor model's rank (default: a search)", type=_positive),
     "beta_precision": _flag("NAME", "auto, free, or tied: the clusters share alpha + beta"),
     "select_columns": _flag(
         f"{_SWITCH}|two_level", "pool features that do not separate clusters", type=_selection
@@ -240,6 +241,8 @@ def _add_fit(commands: Any, names: list[str]) -> None:
     parser = _add_command(commands, "fit", "find clusters, and save the model", "", _FIT_EXAMPLES)
     add = parser.add_argument
     add("--annotation-table", **_flag("FILE", "a table to compare the clusters with; not fitted"))
+    curves = "two columns of the annotation table, for survival curves and the log-rank test"
+    add("--survival", nargs=2, metavar=("TIME", "EVENT"), help=curves)
     _add_orientation(parser, "rows", names)
     _add_with_twins(parser, "top_variable", _TOP_VARIABLE, names)
     add("--markers", **_flag("N", "for each cluster (default: 20)", type=_positive, default=20))

@@ -29,7 +29,6 @@ from bgmm.cli.inputs import (
 from bgmm.cli.wording import in_flags, listed
 from bgmm.data.alignment import matching, respelled
 from bgmm.diagnostics.summary import summarise
-from bgmm.families.catalog import BUILT_IN
 from bgmm.fitting import fit
 from bgmm.io.output import atomic_folder, write_csv
 from bgmm.methods import STARTS
@@ -77,7 +76,7 @@ def _blocks(files: list[InputFile]) -> dict[str, Any]:
     """Return the tables as arguments of `bgmm.fit`."""
     main = {file.name: file.table for file in files if file.name in MAIN_BLOCKS}
     further = [file for file in files if file.name not in main]
-    custom = {file.name: (BUILT_IN[str(file.family)](), file.table) for file in further}
+    custom = {file.name: (file.modelled_as(), file.table) for file in further}
     return {**main, "custom": custom}
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from bgmm.cli.arguments import FILE_OPTIONS, MAIN_BLOCKS, Source, flag_for, for_file
 from bgmm.cli.wording import in_file_flags, listed
 from bgmm.data.alignment import matching, respelled
+from bgmm.families.catalog import BUILT_IN
 from bgmm.io.output import unescape_formula
 from bgmm.io.tables import read_mixed_table, read_records, read_table
 from bgmm.io.tables.mixed import as_level
@@ -33,6 +34,10 @@ class InputFile:
     def holds_text(self) -> bool:
         """Whether its columns of text are data. The flags for all files then pass it by."""
         return self.family not in MAIN_BLOCKS
+
+    def modelled_as(self) -> Any:
+        """Return the family or link that `bgmm.fit` takes with a further block."""
+        return BUILT_IN[str(self.family)]()
 
     def setting(self, arguments: Namespace, option: str) -> Any:
         """Return the value of a flag for this file."""
