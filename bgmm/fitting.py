@@ -34,6 +34,7 @@ def fit(
     method: str = "auto",
     criterion: str | None = None,
     covariance: str | None = None,
+    n_factors: int | None = None,
     beta_precision: str | None = None,
     select_columns: bool | str | None = None,
     noise: bool | str | None = None,
@@ -78,6 +79,8 @@ def fit(
         blocks, and "auto" uses it unless independent columns are adequate. For the Gaussian blocks
         alone: "full", "tied", "diag", "spherical" or "tied_diag"; or "shifted_diag" or
         "shifted_tied_diag", which add a hidden shift of all the cells of a row.
+    n_factors : int, optional
+        Fixes the factor model's rank.
     beta_precision : {"auto", "free", "tied"}, optional
         Whether the clusters share alpha + beta, column by column.
     select_columns : {"auto", True, False, "two_level"}, optional
@@ -145,6 +148,7 @@ def fit(
         n_components=n_components,
         criterion=criterion,
         covariance=covariance,
+        n_factors=n_factors,
         beta_precision=beta_precision,
         select_columns=select_columns,
         noise=noise,

@@ -134,6 +134,7 @@ _PUBLISHED: dict[str, Any] = {
     "responsibility_tol": 0.0,
     "max_iter": 500,
     "accelerate": False,
+    "n_factors": None,
     "top_variable": None,
 }
 BGMMN = _PUBLISHED | {"init": "gaussian_first", "hard": ()}
@@ -160,6 +161,7 @@ DEFAULT: dict[str, Any] = dict.fromkeys(_SEARCHED, AUTO) | {
     "responsibility_tol": 0.0,
     "max_iter": 1000,
     "accelerate": True,
+    "n_factors": None,
     "top_variable": None,
 }
 METHODS = {AUTO: DEFAULT, "BGMMn": BGMMN, "BGMMs": BGMMS, "BGMMa": BGMMA, "BGMMh": BGMMH}
@@ -174,6 +176,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
     init, n_init, hard = wanted["init"], wanted["n_init"], _hard(wanted["hard"])
     init = one_of("init", init, (AUTO, *STARTS)) if isinstance(init, str) else init
     rules = _rules(wanted, project=method == AUTO, hard=bool(hard))
+    rank = wanted["n_factors"]
     return Options(
         method=method,
         n_components=_candidates(wanted["n_components"]),
@@ -193,6 +196,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
         rules=rules,
         seed=as_seed(random_state),
         top_variable=_top_variable(wanted["top_variable"]),
+        n_factors=None if rank is None else whole_number("n_factors", rank, 1),
     )
 
 

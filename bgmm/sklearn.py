@@ -31,7 +31,7 @@ class BetaGaussianMixture(DensityMixin, BaseEstimator):
         `sklearn.compose.make_column_selector`, is given X and returns one of the other forms.
     method, criterion, covariance, beta_precision, select_columns, noise, equal_weights, init, \
 n_init, prior_strength, min_cluster_size, hard, tol, responsibility_tol, max_iter, accelerate, \
-top_variable, random_state, progress
+top_variable, n_factors, random_state, progress
         As in `bgmm.fit`.
     n_jobs : int, optional
         Threads for fitting and prediction; -1 is all cores. As elsewhere in scikit-learn, None
@@ -63,6 +63,7 @@ top_variable, random_state, progress
         method: str = "auto",
         criterion: str | None = None,
         covariance: str | None = None,
+        n_factors: int | None = None,
         beta_precision: str | None = None,
         select_columns: bool | str | None = None,
         noise: bool | str | None = None,
@@ -86,6 +87,7 @@ top_variable, random_state, progress
         self.method = method
         self.criterion = criterion
         self.covariance = covariance
+        self.n_factors = n_factors
         self.beta_precision = beta_precision
         self.select_columns = select_columns
         self.noise = noise

@@ -44,6 +44,7 @@ class Options:
     rules: StoppingRules
     seed: int
     top_variable: int | dict[str, int] | None = None
+    n_factors: int | None = None
 
     def top_count(self, block: str) -> int | None:
         """Return how many of a block's most variable columns are modelled, if not all."""
