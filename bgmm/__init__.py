@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bgmm.model.mixture import Mixture as Mixture
     from bgmm.model.mixture import load as load
     from bgmm.result import FitResult as FitResult
+    from bgmm.transforms.assays import Counts as Counts
+    from bgmm.transforms.assays import PValues as PValues
     from bgmm.transforms.links import Link as Link
 
 __version__ = "0.3.0"
@@ -22,11 +24,13 @@ __version__ = "0.3.0"
 _HOMES = {
     "Beta": "bgmm.families.beta",
     "Categorical": "bgmm.families.categorical",
+    "Counts": "bgmm.transforms.assays",
     "Family": "bgmm.families.independent",
     "FitResult": "bgmm.result",
     "Gaussian": "bgmm.families.gaussian",
     "Link": "bgmm.transforms.links",
     "Mixture": "bgmm.model.mixture",
+    "PValues": "bgmm.transforms.assays",
     "annotate": "bgmm.annotation",
     "fit": "bgmm.fitting",
     "load": "bgmm.model.mixture",

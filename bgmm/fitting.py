@@ -14,7 +14,6 @@ from bgmm.clustering.preparation import prepare
 from bgmm.data.dataset import Dataset, assemble, read_blocks
 from bgmm.data.table import detached, is_mapped
 from bgmm.families.catalog import with_families
-from bgmm.families.gaussian import Gaussian
 from bgmm.families.protocol import BlockFamily
 from bgmm.methods import resolve
 from bgmm.model.mixture import Mixture
@@ -64,13 +63,16 @@ def fit(
     Parameters
     ----------
     gaussian : DataFrame, Series, AnnData or array of shape (n, p) or (n,), optional
-        Real values, such as log expression. NaN is missing. Either block may be a memory map, or a
-        Dask array or DataFrame, for which the labels and responsibilities are lazy.
+        Real values, such as log expression, or read counts, which the default logs and scales for
+        depth. NaN is missing. Either block may be a memory map, or a Dask array or DataFrame, for
+        which the labels and responsibilities are lazy.
     beta : DataFrame, Series, AnnData or array of shape (n, q) or (n,), optional
         Values in [0, 1], such as methylation. Two tables with ids are matched by id.
     n_components : int or iterable of int, optional
-        By default "auto" goes up in K until the criterion turns, and the others try 1 to 9.
-    method : {"auto", "BGMMn", "BGMMs", "BGMMa", "BGMMh"}
+        By default K goes up until the criterion turns; the published methods try 1 to 9.
+    method : {"auto", "modules", "BGMMn", "BGMMs", "BGMMa", "BGMMh"}
+        "modules" cuts rows, such as genes, by the shape of their profiles, and requires no gap.
+        The last four are the published methods, which take the cells as they are.
     criterion : {"AIC", "AIC3", "BIC", "ICL"}, optional
         AIC for the published methods. By default "auto" judges the factor model by ICL,
         independent columns by an empirical Bayes criterion, and a named covariance by BIC.
@@ -114,8 +116,9 @@ def fit(
         Whether to extrapolate EM by SQUAREM.
     top_variable : int or dict, optional
         Model only this many columns of each Gaussian or Beta block: those with the highest
-        variance times number of cells observed. Prediction does not need the others. A dict
-        gives a number for each of some blocks, by name.
+        variance times number of cells observed, on the log scale for counts and TPM. Prediction
+        needs the others only for the depth of counts. A dict gives a number for each of some
+        blocks, by name.
     covariates : DataFrame or Series, optional
         By row id: numbers such as age, and levels such as plate (text, booleans or a pandas
         category). Their effects on every Gaussian and Beta block are shared by the clusters and
@@ -126,7 +129,8 @@ def fit(
         Clusters that are known, under any names. None, NaN and -1 are unknown.
     custom : dict, optional
         Further blocks, as ``{name: (family, table)}``. The family is `bgmm.Gaussian()`,
-        `bgmm.Beta()`, `bgmm.Categorical()` or your own `bgmm.Family` or `bgmm.Link`.
+        `bgmm.Beta()`, `bgmm.Categorical()`, `bgmm.Counts()`, `bgmm.PValues()` or your own
+        `bgmm.Family` or `bgmm.Link`.
     random_state : int, numpy.random.Generator or None
     n_jobs : int, optional
         Threads; all usable cores by default. The result does not depend on it.
@@ -175,7 +179,7 @@ def fit(
 
 
 def _split_links(custom: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Link]]:
-    """Make each block that has a link Gaussian, and return the links too."""
+    """Give each block that has a link the family that reads it, and return the links too."""
     pairs = {
         name: pair for name, pair in custom.items() if isinstance(pair, tuple) and len(pair) == 2
     }
@@ -184,7 +188,7 @@ def _split_links(custom: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, L
         for n, (link, table) in pairs.items()
         if isinstance(link, Link) and table is not None
     }
-    return {**custom} | {name: (Gaussian(), pairs[name][1]) for name in links}, links
+    return {**custom} | {name: (links[name].source, pairs[name][1]) for name in links}, links
 
 
 def _fit(
@@ -206,7 +210,7 @@ def _fit(
     kept = replace(found.dataset, table=detached(found.dataset.table))
     fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
     changes: dict[str, Any] = {
-        "notes": advice + found.notes,
+        "notes": advice + found.notes + notes.ambiguities(found.model, sampled),
         "prepared": replace(found.prepared, dataset=kept),
     }
     return FitResult(**fields | changes)

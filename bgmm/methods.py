@@ -164,7 +164,10 @@ DEFAULT: dict[str, Any] = dict.fromkeys(_SEARCHED, AUTO) | {
     "n_factors": None,
     "top_variable": None,
 }
+# Modules are cuts of a continuum of shapes, which the factor model would leave whole.
+MODULES = DEFAULT | {"covariance": "tied_diag", "select_columns": False, "noise": False}
 METHODS = {AUTO: DEFAULT, "BGMMn": BGMMN, "BGMMs": BGMMS, "BGMMa": BGMMA, "BGMMh": BGMMH}
+METHODS["modules"] = MODULES
 
 
 def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
@@ -175,7 +178,7 @@ def resolve(method: str = AUTO, random_state: Any = 0, **given: Any) -> Options:
     wanted = METHODS[method] | {name: value for name, value in given.items() if value is not None}
     init, n_init, hard = wanted["init"], wanted["n_init"], _hard(wanted["hard"])
     init = one_of("init", init, (AUTO, *STARTS)) if isinstance(init, str) else init
-    rules = _rules(wanted, project=method == AUTO, hard=bool(hard))
+    rules = _rules(wanted, project=method in (AUTO, "modules"), hard=bool(hard))
     rank = wanted["n_factors"]
     return Options(
         method=method,

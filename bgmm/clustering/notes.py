@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from bgmm.clustering.preparation import Prepared
 from bgmm.clustering.sampling import Sampled
 from bgmm.em.fits import Status, is_rejected
@@ -11,10 +13,16 @@ from bgmm.model.mixture import Mixture
 from bgmm.search.criteria import Runs
 from bgmm.search.options import Options
 from bgmm.search.search import MAX_SEARCHED, PATIENCE
-from bgmm.support.arrays import take
+from bgmm.support.arrays import Array, take
+from bgmm.support.pca import moments, standardised
 from bgmm.support.phrases import first_few
+from bgmm.transforms.links import Assay, probed
 
 _ADVISED_ON = 1000  # rows, and columns
+_SEARCHING = ("auto", "modules")  # the methods that go past their best K on purpose
+_PILED, _FAR_BELOW = 0.01, 2.0  # the share of the cells at a floor, and the gap in deviations
+_FEW_LEVELS = 10  # a block with no more values holds scores or calls
+_SMALL, _MANY = 10, 4  # the mean rows of a cluster, and the clusters, that suggest replicates
 _FAULTS = {
     Status.COLLAPSED: "a cluster collapsed to fewer than {least:g} rows",
     Status.MOSTLY_NOISE: "the noise took most rows",
@@ -36,10 +44,59 @@ def advice(model: Mixture, sampled: Sampled) -> list[str]:
     return [_sentence(name, text) for name, text in found.items() if text]
 
 
+def ambiguities(model: Mixture, sampled: Sampled) -> list[str]:
+    """Name what may have made the clusters, where the data cannot tell whether it should."""
+    rows, notes = sampled.chunk.take(slice(0, _ADVISED_ON)), []
+    blocks = {n: rows.columns(n, probed(rows.width(n))) for n in model.continuous_families}
+    for name, cells in blocks.items():
+        is_given = name not in model.links and not model.families[name].has_ends
+        if is_given and (text := _on_floor(cells)):
+            notes.append(_sentence(name, text))
+    k = model.n_components
+    if blocks and k >= _MANY and k < rows.n_rows <= _SMALL * k and _are_replicated(blocks):
+        notes.append(
+            "Most rows are nearly identical to one or two others, and the clusters are small. If "
+            "those are technical replicates, average them (or add up their counts) and fit again."
+        )
+    return notes
+
+
+def _on_floor(cells: Array) -> str | None:
+    """Describe a much repeated lowest value that lies far below a block's others."""
+    floor = np.fmin.reduce(cells, axis=None)
+    if (is_floor := cells == floor).mean() < _PILED or len(np.unique(cells)) <= _FEW_LEVELS:
+        return None
+    others = np.where(is_floor, np.nan, cells)[:, is_floor.any(axis=0)]
+    deviations = moments(others)[1][0]
+    is_far = np.fmin.reduce(others, axis=0) - floor > _FAR_BELOW * deviations
+    if is_far.sum() <= len(is_far) / 2:
+        return None
+    value = f"cells of {floor:.3g}" if floor else "zeros"
+    return (
+        f'has {is_floor.mean():.0%} {value}, far below its other values. If they mean "not '
+        'detected", make them NaN and fit again, or rows may cluster by their detection rate.'
+    )
+
+
+def _are_replicated(blocks: dict[str, Array]) -> bool:
+    """Say whether most rows are under half as far from their nearest row as from their third."""
+    points = np.hstack([standardised(cells) for cells in blocks.values()])
+    lengths = np.vecdot(points, points)
+    squares = np.sort(lengths[:, None] + lengths - 2 * points @ points.T, axis=1)
+    return bool(np.mean(4 * squares[:, 1] < squares[:, 3]) > 2 / 3)
+
+
+def on_links(model: Mixture) -> list[str]:
+    """Say what the built-in links did to their blocks."""
+    assays = {name: link for name, link in model.links.items() if isinstance(link, Assay)}
+    return [_sentence(name, f"{link.in_words()}.") for name, link in assays.items()]
+
+
 def on_data(prepared: Prepared, model: Mixture) -> list[str]:
     """Say how the blocks overlap, and what was set aside or modelled specially."""
     dataset, profile = prepared.dataset, prepared.profile
-    notes, n_rows, sizes = [*prepared.notes, *dataset.notes], dataset.table.n_rows, dataset.sizes
+    notes = [*on_links(model), *prepared.notes, *dataset.notes]
+    n_rows, sizes = dataset.table.n_rows, dataset.sizes
     if min(sizes.values()) < n_rows:
         counts = "; ".join(f"{title(name)} has {size}" for name, size in sizes.items())
         shared = f"{sum(sizes.values()) - n_rows} are in both blocks; " if len(sizes) == 2 else ""
@@ -73,7 +130,8 @@ def on_search(options: Options, sampled: Sampled, candidates: Runs) -> list[str]
     tried = set(candidates.n_clusters.tolist())
     for status, lost in _rejected(candidates).items():
         # The default goes past its best K on purpose, and a cluster that is not there must fail.
-        if options.method != "auto" or min(lost) < winner.n_clusters or status >= Status.NO_GAP:
+        is_expected = options.method in _SEARCHING and min(lost) >= winner.n_clusters
+        if not is_expected or status >= Status.NO_GAP:
             notes.append(f"K = {first_few(lost)} could not be chosen: {_fault(status, options)}.")
     if (
         not options.n_components
@@ -112,7 +170,7 @@ def why_all_rejected(options: Options, candidates: Runs) -> str:
         for status, lost in _rejected(candidates).items()
     ]
     cures = ["fewer clusters", "more starts (n_init)", "a lower min_cluster_size"]
-    cures += ["method='auto'"] if options.method != "auto" else []
+    cures += ["method='auto'"] if options.method not in _SEARCHING else []
     cures += ["select_columns=False"] if options.select_columns is True else []
     return (
         f"every candidate collapsed or was rejected: {'; '.join(faults)}. Try {', or '.join(cures)}"

@@ -18,14 +18,22 @@ from bgmm.data.variable import most_variable_in
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.families.continuous import continuous_among
+from bgmm.families.gaussian import Gaussian
+from bgmm.families.structure import AUTO
+from bgmm.model.cohort import some_positions
 from bgmm.model.mixture import Mixture
 from bgmm.search.options import Options
 from bgmm.support import limits
 from bgmm.support.arrays import Array, slabs
 from bgmm.support.workers import Workers
+from bgmm.transforms import assays
 from bgmm.transforms.base import Transform
 from bgmm.transforms.covariates import DESIGN
-from bgmm.transforms.links import Link, Linked
+from bgmm.transforms.links import Asinh, Assay, Link, Linked, probed, sorted_columns
+
+_FEWEST_POINTS = 3  # that give a profile a shape
+_ABOVE_LOGS = 100  # no logarithm of a measurement is so large
+_FAINT = 0.05  # of the median cell: changes below it are noise, however large their ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,23 +108,81 @@ def prepare(
     informative_columns(facts)
     every = {name: np.arange(width) for name, width in dataset.table.widths.items()}
     prepared = Prepared(dataset, facts, every, (), [])
-    prepared = _informative(_most_variable(_linked(prepared, links, workers), options, workers))
+    prepared = _linked(prepared, _links(prepared, links, options), workers)
+    prepared = _informative(_most_variable(prepared, options, workers), facts)
+    prepared = _with_log_jacobian(_informative(prepared, prepared.profile), dataset, workers)
     sampled = prepared.sample(options)
     copies = _copies(prepared, sampled.evidence()[1], options)
     if not any(map(len, copies.values())):
         return prepared, sampled
     prepared = prepared.without(copies, "a copy of another column")
-    return prepared, prepared.sample(options)
+    return _with_log_jacobian(prepared, dataset, workers), prepared.sample(options)
+
+
+def _some_rows(dataset: Dataset, name: str) -> tuple[Array, Array]:
+    """Return the cells (n, p) and weights (n,) of enough rows to describe a block."""
+    rows = dataset.table.gather(some_positions(dataset.table))
+    counted = slice(None) if rows.row_weights.all() else rows.row_weights > 0
+    return rows.cells(name)[counted], rows.row_weights[counted]
+
+
+def _links(prepared: Prepared, given: Mapping[str, Link], options: Options) -> dict[str, Link]:
+    """Return the given links and those that the method calls for, fitted to their blocks."""
+    links = {}
+    for name in prepared.dataset.families:
+        rows = functools.cache(functools.partial(_some_rows, prepared.dataset, name))
+        if link := _link_for(prepared, name, given.get(name), options, rows):
+            links[name] = link.fitted(*rows()) if isinstance(link, Assay) else link
+    return links
+
+
+def _link_for(
+    prepared: Prepared,
+    name: str,
+    given: Link | None,
+    options: Options,
+    rows: Callable[[], tuple[Array, Array]],
+) -> Link | None:
+    family, columns = prepared.dataset.families[name], prepared.profile.columns[name]
+    width, is_modules = len(columns.low), options.method == "modules"
+    if given and not (is_modules and isinstance(given, assays.Counts)):  # whose rows are genes
+        return given
+    if isinstance(start := options.init, Mixture):  # its parameters are on its own scale
+        return link if isinstance(link := start.links.get(name), Assay) else None
+    if is_modules and family.has_ends and assays.are_p_values(rows()[0]):
+        return assays.PValues()
+    if is_modules and family.is_continuous and width >= _FEWEST_POINTS:
+        return assays.ProportionProfiles() if family.has_ends else assays.Profiles()
+    may_be_counts = width >= assays.FEWEST_GENES and columns.low.min() >= 0
+    if options.method == AUTO and isinstance(family, Gaussian) and may_be_counts:
+        return assays.Counts() if assays.are_counts(rows()[0], columns.high) else None
+    return given
 
 
 def _linked(prepared: Prepared, links: Mapping[str, Link], workers: Workers) -> Prepared:
     if not links:
         return prepared
-    transform, no_design = Linked(links), np.zeros((prepared.dataset.table.n_rows, 1), "f4")
-    log_jacobian = prepared.log_jacobian_of(transform, no_design, workers)
-    return replace(
-        prepared.adjusted(transform, links, no_design, workers), log_jacobian=log_jacobian
-    )
+    # A block that asked for a covariance of its own keeps it.
+    families = dict(prepared.dataset.families)
+    families |= {n: link.family for n, link in links.items() if type(families[n]) is not Gaussian}
+    prepared = replace(prepared, dataset=replace(prepared.dataset, families=families))
+    no_design = np.zeros((prepared.dataset.table.n_rows, 1), "f4")
+    prepared = prepared.adjusted(Linked(links), links, no_design, workers)
+    informative_columns(prepared.profile)
+    return prepared
+
+
+def _with_log_jacobian(prepared: Prepared, given: Dataset, workers: Workers) -> Prepared:
+    """Count the links' slopes in the modelled columns of the data as they were given."""
+    for linked in (one for one in prepared.adjustments if isinstance(one, Linked)):
+        linked = linked.narrowed(prepared.kept, given.table.widths)
+        kept = {name: at for name, at in prepared.kept.items() if name not in linked.modelled}
+        table, on_chunk = (
+            given.table.restricted(kept, False),
+            functools.partial(_log_jacobian, linked),
+        )
+        prepared = replace(prepared, log_jacobian=table.reduce(on_chunk, operator.add, workers))
+    return prepared
 
 
 def _most_variable(prepared: Prepared, options: Options, workers: Workers) -> Prepared:
@@ -128,16 +194,30 @@ def _most_variable(prepared: Prepared, options: Options, workers: Workers) -> Pr
     kept, notes = dict(prepared.kept), list(prepared.notes)
     for name in families:
         if (count := options.top_count(name)) and (width := table.widths[name]) > count:
-            kept |= most_variable_in(table, [name], count, workers)
+            kept |= most_variable_in(table, [name], count, workers, _knee(prepared, name, options))
             notes.append(
                 f"Kept the {count:,} most variable of the {width:,} columns of {title(name)}."
             )
     return replace(prepared, kept=kept, notes=notes)
 
 
-def _informative(prepared: Prepared) -> Prepared:
-    """Set the empty and the constant columns aside."""
-    for name, columns in prepared.profile.columns.items():
+def _knee(prepared: Prepared, name: str, options: Options) -> float:
+    """Return where the log scale of a block such as TPM begins, or 0 if it is to have none."""
+    columns, families = prepared.profile.columns[name], under(prepared.dataset, options).families
+    is_free = name in factor_blocks(families, options) and not families[name].has_ends
+    if not is_free or columns.low.min() < 0 or not (highest := columns.high.max()) > 0:
+        return 0.0
+    cells = _some_rows(prepared.dataset, name)[0][:, probed(len(columns.high))]
+    # Columns of very different sizes are modelled in their own units, even where none is skewed.
+    is_unlogged = highest > max(_ABOVE_LOGS, 10 * np.median(columns.high))
+    if (is_unlogged or Asinh.choose(sorted_columns(cells)) < np.inf) and (cells > 0).any():
+        return _FAINT * float(np.median(cells[cells > 0]))
+    return 0.0
+
+
+def _informative(prepared: Prepared, facts: Profile) -> Prepared:
+    """Set aside the columns that a profile shows to be empty or constant."""
+    for name, columns in facts.columns.items():
         flat = prepared.kept[name][~columns.varies[prepared.kept[name]]]
         is_empty = (columns.low > columns.high)[flat]
         if len(flat):

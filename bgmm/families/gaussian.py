@@ -1,6 +1,7 @@
 """The Gaussian family, under each of its covariances."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +67,7 @@ class Gaussian(ContinuousFamily):
             return None
         return (
             f"looks like raw counts (skewed whole numbers up to {cells.max():.0f}). Take logs "
-            "first, such as numpy.log2(counts + 1)."
+            "first or, if they are reads of many genes, pass them as bgmm.Counts()."
         )
 
     def remark(self, columns: Columns) -> str | None:
@@ -183,6 +184,18 @@ class Gaussian(ContinuousFamily):
         return GaussianParameters(
             means, variances, None, *no_spikes(*means.shape), None, None, scaled
         )
+
+
+class Bounded(Gaussian):
+    """The cells that a link takes, with the words that follow "is" for one out of bounds."""
+
+    def __init__(self, bounds: tuple[float, float], fault: str) -> None:
+        super().__init__()
+        self.bounds, self._fault = bounds, fault
+
+    def explain(self, value: float, columns: Columns, others: Mapping[str, Columns]) -> str:
+        """Say what the cell is not, and the cure."""
+        return f"{value:.12g} is {self._fault}"
 
 
 def _columns(block: BlockSummary) -> NormalColumns:

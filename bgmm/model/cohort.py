@@ -22,7 +22,7 @@ from bgmm.kernels.columns import add_huber_losses
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.pca import leading_axes, moments
 from bgmm.support.workers import Workers
-from bgmm.transforms.links import Exact
+from bgmm.transforms.links import Exact, noise_block
 from bgmm.transforms.rescaling import Margins
 
 FEWEST_ROWS = 10  # that make a cohort
@@ -95,7 +95,8 @@ class Cohort:
         """Mark the rows (n,) beyond every cluster in some block, given their likeliest (n,)."""
         far = np.zeros(chunk.n_rows, bool)
         for name in (name for name in self.reaches if name in chunk.blocks):
-            far |= self.reaches[name].is_far(self._watched(chunk, name), guesses)
+            values, allowed = self._watched(chunk, name), _noisiness(chunk, name).clip(1)
+            far |= self.reaches[name].is_far(values, guesses, allowed)
         return far
 
     def mismatch(self, rows: Chunk) -> str | None:
@@ -108,23 +109,30 @@ class Cohort:
     def _fault(self, name: str, rows: Chunk) -> str | None:
         values, columns = self._watched(rows, name), watched_columns(rows.width(name))
         reach, margins = self.reaches[name], self.margins[name].take(columns)
-        values = values[~np.isnan(values).all(axis=1)]
+        has_cells = ~np.isnan(values).all(axis=1)
+        values, noisiness = values[has_cells], _noisiness(rows, name)[has_cells, None]
         if len(values) < FEWEST_ROWS or values.shape[1] < _FEWEST_COLUMNS:
             return None
         if _is_z_scored(rows.columns(name, columns), margins):
             return "its columns are z-scores, and the fitted ones were not"
-        distances = reach.distances(values)
+        distances = reach.distances(values) / noisiness.clip(1)
         if (is_near := distances.min(axis=1) <= 1).mean() < 0.5:
             return f"{1 - is_near.mean():.0%} of its rows are far from every cluster"
         residuals = reach.residuals(values[is_near], distances[is_near].argmin(axis=1))
         if (offset := reach.offset(residuals)) > _OFFSET:
             return f"its columns' baselines are off by about {offset:.1f} standard deviations"
-        if reach.is_too_tight(residuals) and (ratio := _spread_ratio(values, margins)) < _NARROW:
+        is_tight = reach.is_too_tight(residuals / np.sqrt(noisiness[is_near]))
+        if is_tight and (ratio := _spread_ratio(values, margins)) < _NARROW:
             return f"its columns have about {ratio:.0%} of the spread that they had"
         return None
 
     def _watched(self, chunk: Chunk, name: str) -> Array:
         return watched(self.margins[name].link, chunk.cells(name))
+
+
+def _noisiness(chunk: Chunk, name: str) -> Array:
+    """Return how many times the usual variance each row (n,) should have, as a shallow one does."""
+    return chunk.blocks.get(noise_block(name), np.ones((chunk.n_rows, 1)))[:, 0]
 
 
 def some_positions(table: Table) -> Array:
@@ -220,14 +228,14 @@ class Reach(NamedTuple):
         """Return each row's distance (n, K) from each cluster, on which 1 is the limit."""
         return _distances(self._finite(values), self.centres, self.spreads) / self.limit
 
-    def is_far(self, values: Array, guesses: Array) -> Flags:
-        """Mark the rows (n,) beyond every cluster. Most are cleared by the one that is guessed."""
+    def is_far(self, values: Array, guesses: Array, allowed: Array) -> Flags:
+        """Mark the rows (n,) beyond their `allowed` distances. Most are cleared by their guess."""
         residuals = values - self.centres.take(guesses, axis=0, mode="clip")
         residuals /= self.spreads.take(guesses, axis=0, mode="clip")
         squares = np.einsum("nm,nm->n", residuals, residuals)  # no less than `_distances` counts
         far = ~(squares <= self.limit * _allowance(np.array(values.shape[1])))
         if (suspects := np.flatnonzero(far)).size:
-            far[suspects] = self.distances(values[suspects]).min(axis=1) > 1
+            far[suspects] = self.distances(values[suspects]).min(axis=1) > allowed[suspects]
         return far
 
     def residuals(self, values: Array, codes: Array) -> Array:

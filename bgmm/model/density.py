@@ -63,7 +63,12 @@ class Density:
     @property
     def adjustments(self) -> list[Transform]:
         """The transforms that come first, and leave the cells that `parameters` describe."""
-        return [transform for transform in self.transforms if transform.keeps_columns]
+        widths = {name: len(schema.columns) for name, schema in self.schemas.items()}
+        return [
+            one.narrowed(self.kept, widths) if isinstance(one, Linked) else one
+            for one in self.transforms
+            if one.keeps_columns
+        ]
 
     @property
     def projections(self) -> list[FactorSpace]:
@@ -82,8 +87,13 @@ class Density:
 
     @property
     def links(self) -> Mapping[str, Link]:
-        """The links of the blocks that were given one."""
+        """The links of the blocks that have one, such as `Counts`."""
         return next((one.links for one in self.transforms if isinstance(one, Linked)), {})
+
+    @property
+    def sources(self) -> dict[str, BlockFamily]:
+        """The families that read and check each block's cells as they are given."""
+        return self.families | {name: link.source for name, link in self.links.items()}
 
     @property
     def n_components(self) -> int:
@@ -143,16 +153,16 @@ class Density:
             self, noise_weight=0.0, background=None, structure=self.structure._replace(noise=False)
         )
 
-    def check(self, chunk: Chunk) -> None:
+    def check(self, chunk: Chunk, families: Mapping[str, BlockFamily]) -> None:
         """Refuse a cell that is outside its family's bounds."""
-        for name in (name for name in self.families if name in chunk.blocks and chunk.width(name)):
-            if flaw := first_flaw(self.families[name], chunk.cells(name), chunk.offset):
+        for name in (name for name in families if name in chunk.blocks and chunk.width(name)):
+            if flaw := first_flaw(families[name], chunk.cells(name), chunk.offset):
                 raise FlawedCell(f"{title(name)}, row {flaw.row}: {flaw.value:g} is out of range")
 
     def projected(self, chunk: Chunk) -> Chunk:
         """Check some adjusted rows, unless a transform has, and add the blocks made of them."""
         if chunk.log_jacobians is None:
-            self.check(chunk)
+            self.check(chunk, self.families)
         return transformed(self.projections, chunk)
 
     def posterior(self, chunk: Chunk) -> Array:

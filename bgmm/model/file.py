@@ -23,10 +23,11 @@ from bgmm.model.cohort import Cohort
 from bgmm.model.density import Density
 from bgmm.model.schema import Schema
 from bgmm.support.arrays import Array
+from bgmm.transforms.assays import ASSAYS
 from bgmm.transforms.base import Transform
 from bgmm.transforms.covariates import Covariates
 from bgmm.transforms.factors import SCORES, FactorSpace
-from bgmm.transforms.links import Link, Linked
+from bgmm.transforms.links import Assay, Link, Linked
 
 FORMAT, VERSION = "bgmm-model", 4
 
@@ -48,6 +49,8 @@ def write(mixture: Density, path: str | PathLike[str]) -> None:
         for group, blocks in (("clusters", mixture.parameters), ("noise", mixture.background or {}))
         for name, block in blocks.items()
     }
+    for name, link in mixture.links.items():
+        groups[f"links/{name}"] = link.to_arrays() if isinstance(link, Assay) else {}
     if mixture.factors:
         space, clusters = mixture.factors
         groups["factors"] = space.to_arrays() | stored_arrays(clusters)
@@ -135,7 +138,8 @@ def _rebuild(header: dict[str, Any], entries: Entries, given: Mapping[str, Any])
     continuous = {name: width for name, width in widths.items() if families[name].is_continuous}
     levels, cohort = _read_levels(header), entries.under("cohort")
     transforms, latent, factors = list[Transform](), {}, entries.under("factors")
-    if links := {b["name"]: _stored_link(b, given) for b in header["blocks"] if b.get("link")}:
+    linked = [block for block in header["blocks"] if block.get("link")]
+    if links := {block["name"]: _stored_link(block, entries, given) for block in linked}:
         transforms.append(Linked(links))
     if levels:
         transforms.append(Covariates.from_arrays(entries.under("covariates"), levels, continuous))
@@ -157,8 +161,11 @@ def _rebuild(header: dict[str, Any], entries: Entries, given: Mapping[str, Any])
     }
 
 
-def _stored_link(block: Mapping[str, Any], given: Mapping[str, Any]) -> Link:
-    if not isinstance(link := given.get(name := block["name"]), Link):
+def _stored_link(block: Mapping[str, Any], entries: Entries, given: Mapping[str, Any]) -> Link:
+    name = block["name"]
+    if assay := ASSAYS.get(block["link"]):
+        return assay.from_arrays(entries.under(f"links/{name}"), block["n_columns"])
+    if not isinstance(link := given.get(name), Link):
         raise WrongFamily(
             f"the block {name!r} has a custom link, whose code a model file cannot hold. "
             f"Load it in Python with bgmm.load(path, families={{{name!r}: YourLink()}})."

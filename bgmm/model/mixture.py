@@ -252,7 +252,7 @@ class Mixture(Density):
         return blocks
 
     def _presented(self, name: str, cells: Array) -> Any:
-        schema, values = self.schemas[name], self.families[name].present(cells)
+        schema, values = self.schemas[name], self.sources[name].present(cells)
         return pd.DataFrame(values, columns=schema.modelled) if schema.named else values
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bgmm.data.blocks import Block
 from bgmm.data.dataset import Dataset, assemble, read_blocks
 from bgmm.data.design import new_design
 from bgmm.data.profile import profile, refuse_flaws
@@ -23,6 +24,7 @@ from bgmm.support.arrays import Array, Flags
 from bgmm.support.workers import SERIAL, Workers
 from bgmm.transforms.base import Transform, transformed
 from bgmm.transforms.covariates import DESIGN
+from bgmm.transforms.links import Assay
 from bgmm.transforms.rescaling import Margins, Rescaling
 
 _DRAWN_CELLS, _FEWEST_DRAWN, _MOST_DRAWN = 2**23, 500, 20_000
@@ -62,11 +64,27 @@ def read_new_data(mixture: Density, data: Mapping[str, Any], allow_absent: bool 
     for name in (name for name in tables if name not in mixture.schemas):
         fitted = " and ".join(f"{name}=" for name in mixture.parameters)
         raise ValueError(f"the model was fitted without {title(name)}; pass {fitted} only")
-    blocks, families = read_blocks(
-        {name: (mixture.families[name], tables[name]) for name in tables}
-    )
+    blocks, families = read_blocks({name: (mixture.sources[name], tables[name]) for name in tables})
     # A block whose columns were all set aside still contributes its rows.
-    return assemble([mixture.schemas[b.name].match(b, allow_absent) for b in blocks], families)
+    return assemble([_matched(mixture, block, allow_absent) for block in blocks], families)
+
+
+def _matched(mixture: Density, block: Block, allow_absent: bool) -> Block:
+    """Find a block's modelled columns and, for an assay, as many of the others as it has."""
+    schema, link = mixture.schemas[block.name], mixture.links.get(block.name)
+    modelled, width = schema.match(block, allow_absent), block.values.shape[1]
+    if not isinstance(link, Assay) or len(schema.kept) == len(schema.columns):
+        return modelled
+    if block.columns is None or not schema.named:
+        is_whole = width == len(schema.columns)
+        block = block._replace(columns=schema.columns if is_whole else schema.modelled)
+    if link.is_rowwise and 2 * width < len(schema.columns) and not allow_absent:
+        warnings.warn(
+            f"Each row of {block.title} is scaled by all its cells, and it has only {width:,} of "
+            f"the {len(schema.columns):,} fitted columns. Pass the others too, if you have them.",
+            stacklevel=7,
+        )
+    return schema._replace(named=True, kept=np.arange(len(schema.columns))).match(block, True)
 
 
 def evaluate(
@@ -141,7 +159,7 @@ def _mismatch(
 
 
 def _adjusted(mixture: Density, adjustments: Sequence[Transform], chunk: Chunk) -> Chunk:
-    mixture.check(chunk)  # first, since moving a bad cell would hide it
+    mixture.check(chunk, mixture.sources)  # first, since moving a bad cell would hide it
     return transformed(adjustments, chunk)
 
 
@@ -196,6 +214,7 @@ def _evaluate_piece(
     chunk: Chunk,
     ids: pd.Index,
 ) -> Any:
-    families = {name: mixture.families[name] for name in columns}
+    every = mixture.families if adjustments is None else mixture.sources
+    families = {name: every[name] for name in columns}
     piece = Dataset(Table(chunk._replace(offset=0)), families, ids, columns, {}, [])
     return evaluate(mixture, piece, [answer], 1, adjustments)[0]

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from bgmm import __version__
+from bgmm.clustering.notes import on_links
 from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.summary import describe_features
 from bgmm.families.catalog import block_label, title
@@ -66,6 +67,7 @@ def settings(result: Result) -> dict[str, Any]:
     return {
         "n_components": listed(options.n_components or ["searched"]),
         **{name: getattr(options, name) for name in plain},
+        "n_factors": options.n_factors or "auto",
         "top_variable": options.top_variable or "all",
         "init": options.init if isinstance(options.init, str) else "given",
         "hard": listed(sorted(options.hard) or ["none"]),
@@ -84,7 +86,7 @@ def _model(result: Result) -> list[str]:
         f"We clustered {result.dataset.table.n_rows:,} rows on {describe_features(model)} with a "
         f"finite mixture model in which blocks of features share one cluster{sharing} (Dai et al., "
         "2009).": True,
-        **dict.fromkeys(_factor_model(result), True),
+        **dict.fromkeys([*on_links(model), *_factor_model(result)], True),
         **{
             f"The {block_label(name)} features were "
             f"{text or f'independent, of the family {type(model.families[name]).__name__}'}.": True
@@ -108,6 +110,7 @@ def _factor_model(result: Result) -> list[str]:
         return []
     space = result.model.factors.space
     links = {name: scaling.link.in_words() for name, scaling in space.scalings.items()}
+    links = {n: text for n, text in links.items() if n not in result.model.links or "log" in text}
     return [
         *(f"The {block_label(name)} features were taken {link}." for name, link in links.items()),
         "Each was standardised, its tails were drawn in by an inverse hyperbolic sine, and each "
@@ -117,8 +120,10 @@ def _factor_model(result: Result) -> list[str]:
         "leading principal axes.",
         f"Within a cluster the factor scores were multivariate t with {DEGREES_OF_FREEDOM:g} "
         "degrees of freedom, and its scatter matrix was shrunk towards the pooled one.",
-        "The number of factors was chosen by how well its partition agreed with those of the other "
-        "numbers tried.",
+        "The number of factors was fixed."
+        if result.options.n_factors
+        else "The number of factors was chosen by how well its partition agreed with those of the "
+        "other numbers tried.",
     ]
 
 
@@ -156,7 +161,7 @@ def _filtered(result: Result) -> list[str]:
 
 def _fitting(result: Result) -> list[str]:
     options = result.options
-    procedure = {"auto": "", "BGMMn": " following BGMMn (Liu)"}.get(
+    procedure = {"auto": "", "modules": "", "BGMMn": " following BGMMn (Liu)"}.get(
         options.method, f" following {options.method}"
     )
     speed = ", accelerated by SQUAREM (Varadhan and Roland, 2008)" * options.rules.accelerate

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
+from bgmm.families.gaussian import Gaussian
 from bgmm.families.prior import quantiles_of
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.stored import Entries
@@ -35,6 +36,12 @@ class Link(ABC):
     """
 
     kind = "custom"
+    source: ClassVar[BlockFamily] = Gaussian()  # reads and checks the cells as they are given
+
+    @property
+    def family(self) -> BlockFamily:
+        """The family of the values."""
+        return Gaussian()
 
     @abstractmethod
     def to_line(self, cells: Array) -> tuple[Array, Array | None]:
@@ -57,35 +64,99 @@ class Link(ABC):
         """Return the cells (n, p) that have given values (n, p)."""
 
 
+class Assay(Link):
+    """A link that is fitted to a block and saved with the model. It reads all the block's columns.
+
+    A row that it can make nothing of becomes missing.
+    """
+
+    is_rowwise = True  # whether a cell's value depends on the rest of its row
+
+    @abstractmethod
+    def fitted(self, cells: Array, weights: Array) -> Self:
+        """Return the link of a block, from some of its rows (n, p) and their weights (n,)."""
+
+    @abstractmethod
+    def to_arrays(self) -> dict[str, Array]:
+        """Return the arrays by their names in a model file."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, entries: Entries, width: int) -> Self:
+        """Return a checked link from a model file."""
+
+    @abstractmethod
+    def in_words(self) -> str:
+        """Complete the sentence "The block ..."."""
+
+    def noisiness(self, cells: Array) -> Array | None:
+        """Return each row's variance (n,) over that of a typical fitted one, if they differ."""
+        return None
+
+
+def noise_block(name: str) -> str:
+    """Return the name under which new rows carry the `Assay.noisiness` of a block."""
+    return f"(noisiness of {name})"
+
+
 @dataclass(frozen=True, eq=False)
 class Linked(Transform):
-    """The transform that puts some blocks, by name, through their links."""
+    """The transform that puts some blocks, by name, through their links.
+
+    Attributes
+    ----------
+    links : dict of Link
+    modelled : dict of ndarray of bool
+        In a finished model, the columns that each assay passes on, among all that it reads.
+    """
 
     links: Mapping[str, Link]
+    modelled: Mapping[str, Array] = field(default_factory=dict)
 
     def apply(self, chunk: Chunk) -> Chunk:
         """Return the rows on the links' scales, or name a cell that has no value there."""
         for name in filter(chunk.blocks.__contains__, self.links):
-            cells, link = chunk.cells(name), self.links[name]
+            cells, link, columns = chunk.cells(name), self.links[name], self._columns(name)
             with np.errstate(all="ignore"):
                 values, slopes = link.to_line(cells)
-            for row, column in np.argwhere(~np.isfinite(values) & ~np.isnan(cells)):
-                raise ValueError(
-                    f"{title(name)} holds {cells[row, column]:g}, which {type(link).__name__} "
-                    "does not map to a finite value; correct it or make it NaN"
-                )
-            # Where a slope is infinite, as at the end of a square root, a density says nothing.
-            counted = (
-                0.0
-                if slopes is None
-                else np.sum(slopes, axis=1, where=np.isfinite(slopes + values))
-            )
+            if not isinstance(link, Assay):
+                _refuse_unmapped(name, link, cells[~np.isfinite(values) & ~np.isnan(cells)])
+            elif name in self.modelled and (ratios := link.noisiness(cells)) is not None:
+                chunk = chunk.with_blocks({noise_block(name): ratios[:, None]})
+            values, counted = values[:, columns], np.zeros(len(cells))
+            if slopes is not None:
+                # Where a slope is infinite, as at the end of a square root, a density says nothing.
+                slopes = slopes[:, columns]
+                counted = np.sum(slopes, axis=1, where=np.isfinite(slopes + values))
             chunk = chunk.with_blocks({name: values}, counted)
         return chunk
 
     def undo(self, blocks: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """Return drawn blocks in the data's own units."""
-        return blocks | {name: link.from_line(blocks[name]) for name, link in self.links.items()}
+        blocks = dict(blocks)
+        for name in filter(blocks.__contains__, self.links):
+            values = blocks[name]
+            if name in self.modelled:
+                values = np.full((len(values), len(self.modelled[name])), np.nan)
+                values[:, self.modelled[name]] = blocks[name]
+            blocks[name] = self.links[name].from_line(values)[:, self._columns(name)]
+        return blocks
+
+    def narrowed(self, kept: Mapping[str, Array], widths: Mapping[str, int]) -> Linked:
+        """Have the assays pass on only the columns at some ascending positions."""
+        assays = [name for name, link in self.links.items() if isinstance(link, Assay)]
+        return Linked(self.links, {n: np.isin(np.arange(widths[n]), kept[n]) for n in assays})
+
+    def _columns(self, name: str) -> slice | Array:
+        return self.modelled.get(name, slice(None))
+
+
+def _refuse_unmapped(name: str, link: Link, cells: Array) -> None:
+    if len(cells):
+        raise ValueError(
+            f"{title(name)} holds {cells[0]:g}, which {type(link).__name__} "
+            "does not map to a finite value; correct it or make it NaN"
+        )
 
 
 @dataclass(frozen=True, eq=False)
