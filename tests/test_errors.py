@@ -23,7 +23,7 @@ def changed(table, value):
         ),
         (
             {"gaussian": changed(G, -np.inf)},
-            r"Gaussian block, column 'g1', row 's7'.*infinite.*pseudocount",
+            r"Gaussian block, column 'g1', row 's7'.*infinite.*NaN.*not detected",
         ),
         ({"gaussian": changed(G, 1e200)}, r"row 's7'.*too large"),
         ({"gaussian": changed(G, "n.d.")}, r"column 'g1', row 's7': 'n.d.' is not a number"),

@@ -1,6 +1,7 @@
 """The commands' flags and help. Values are checked where they are used, as they are in Python."""
 
 import argparse
+import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ SAMPLE_TABLES = ("covariates", "annotation_table")
 _FIT_EXAMPLES = """\
   bgmm fit --gaussian expression.csv --beta methylation.csv --out results
   bgmm fit --gaussian genes_by_samples.tsv --cluster columns --top-variable 500 -k 2-8 --out results
+  bgmm fit --gaussian salmon/*/quant.sf --annotation-table clinical.tsv --out results
   bgmm fit --gaussian expression.csv --block mirna=gaussian:mirna.csv \\
       --covariates plates.csv --annotation-table clinical.csv --out results
 """
@@ -23,7 +25,9 @@ _PREDICT_EXAMPLES = """\
   bgmm predict results/model.npz --gaussian other_platform.csv --rescale --allow-absent --out other
 """
 _ON_FILES = """\
-Files are CSV or TSV (also .gz or .zst), xlsx, Parquet, GEO, GCT, cBioPortal or Firehose tables.
+Files are CSV or TSV (also .gz or .zst), xlsx, Parquet, h5ad, h5mu, or tables from GEO, GCT,
+cBioPortal, Firehose, TCGA or GDC. Several files for one block hold one sample each, as salmon,
+kallisto, RSEM, STAR and HTSeq write them.
 A flag below, --cluster or --top-variable holds for all Gaussian and Beta files. For one
 file, put its name first: --gaussian-sheet, --mirna-id-column, --covariates-missing.
 Covariates, the annotation table and categorical blocks take only that form, and also:
@@ -32,11 +36,20 @@ Covariates, the annotation table and categorical blocks take only that form, and
 
 
 class Source(NamedTuple):
-    """A block's file. `predict` can take the family from the model."""
+    """A block's file, or one of them. `predict` can take the family from the model."""
 
     name: str
     family: str | None
     path: str
+
+
+class _Once(argparse.Action):
+    """A flag for one file, of which argparse would silently keep the last."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "takes one file. Join the tables into one")
+        setattr(namespace, self.dest, values)
 
 
 def _source(text: str) -> Source:
@@ -111,8 +124,12 @@ FIT_OPTIONS = {
     ),
     "noise": _flag(_SWITCH, "a component for outliers, labelled -1", type=_switch),
     "equal_weights": _flag(_SWITCH, "give all clusters the same weight", type=_switch),
-    "known_labels": _flag("FILE", "a CSV or TSV of ids and their known clusters", type=Path),
-    "sample_weight": _flag("FILE", "a table of ids and their frequency weights", type=Path),
+    "known_labels": _flag(
+        "FILE", "a CSV or TSV of ids and their known clusters", type=Path, action=_Once
+    ),
+    "sample_weight": _flag(
+        "FILE", "a table of ids and their frequency weights", type=Path, action=_Once
+    ),
     "init": _flag(
         "START",
         "auto, gaussian_first, gaussian_kmeans, kmeans, random, a labels file or a .npz model",
@@ -146,6 +163,9 @@ FILE_OPTIONS = {
     "decimal": _flag("MARK", "the decimal mark, '.' or ',' (default: found)"),
     "sheet": _flag("NAME", "the sheet of a workbook"),
     "encoding": _flag("NAME", "the encoding of a text file (default: found)"),
+    "quantity": _flag("NAME", "the column to take from files of one sample (default: found)"),
+    "modality": _flag("NAME", "the modality of an h5mu file (default: the block's name)"),
+    "layer": _flag("NAME", "the layer of an h5ad or h5mu file (default: X)"),
 }
 _TOP_VARIABLE = _flag("N", "keep each file's N most variable features", type=_positive)
 _BLOCK = _flag(
@@ -173,11 +193,29 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     except argparse.ArgumentError as clash:
         parser.error(f"give each --block a name that no other block or flag has ({clash})")
     arguments = parser.parse_args(argv)
-    main = [Source(name, name, path) for name in MAIN_BLOCKS if (path := getattr(arguments, name))]
-    arguments.sources = main + arguments.block
+    main = [Source(name, name, path) for name in MAIN_BLOCKS for path in getattr(arguments, name)]
+    if arguments.command == "predict" and not arguments.model:
+        arguments.model = _model_among(main)
+    arguments.sources = [
+        source._replace(path=path)
+        for source in main + arguments.block
+        for path in _expanded(source.path)
+    ]
     if fault := _fault(arguments):
         commands.choices[arguments.command].error(fault)
     return arguments
+
+
+def _model_among(sources: list[Source]) -> str | None:
+    """Take back a model that stands after a list of files, and so was read as one of them."""
+    models = [at for at, source in enumerate(sources) if source.path.lower().endswith(".npz")]
+    return sources.pop(models[0]).path if models else None
+
+
+def _expanded(path: str) -> list[str]:
+    """Expand a pattern, which no shell does after NAME=FAMILY:, and those of Windows never do."""
+    found = [] if Path(path).exists() else glob.glob(path)  # noqa: PTH207 - it may be absolute
+    return sorted(found) or [path]
 
 
 def flag_for(option: str) -> str:
@@ -201,10 +239,15 @@ def _further_names(argv: Sequence[str] | None) -> list[str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--block", action="append", nargs="?", const="", default=[])
     names = (text.partition("=")[0] for text in parser.parse_known_args(argv)[0].block)
-    return [name for name in names if name.isidentifier()]
+    return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
 
 def _fault(arguments: argparse.Namespace) -> str | None:
+    if arguments.command == "predict" and not arguments.model:
+        return "the following arguments are required: MODEL"
+    kinds = {(source.name, source.family) for source in arguments.sources}
+    if len(kinds) > len(dict(kinds)):
+        return "give each --block a name that no other block or flag has"
     if not arguments.sources:
         return "give --gaussian FILE, --beta FILE or --block NAME=FAMILY:FILE"
     if arguments.command == "fit" and not all(source.family for source in arguments.sources):
@@ -229,10 +272,14 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
         name, help=purpose, description=f"{purpose.capitalize()}.", usage=usage, **_style(examples)
     )
     add = parser.add_argument
-    add("--gaussian", **_flag("FILE", "real values, such as log expression"))
-    add("--beta", **_flag("FILE", "values from 0 to 1, such as methylation"))
+    files = {"nargs": "+", "action": "extend", "default": []}
+    add("--gaussian", **_flag("FILE", "expression: a table, or a file for each sample", **files))
+    add("--beta", **_flag("FILE", "values from 0 to 1, such as methylation; likewise", **files))
     add("--block", **_BLOCK)
-    add("--covariates", **_flag("FILE", "a table of what to adjust for, such as plate and age"))
+    add(
+        "--covariates",
+        **_flag("FILE", "a table of what to adjust for, such as plate and age", action=_Once),
+    )
     add("--out", **_flag("DIR", "the folder for results", type=Path, required=True))
     return parser
 
@@ -240,7 +287,10 @@ def _add_command(commands: Any, name: str, purpose: str, usage: str, examples: s
 def _add_fit(commands: Any, names: list[str]) -> None:
     parser = _add_command(commands, "fit", "find clusters, and save the model", "", _FIT_EXAMPLES)
     add = parser.add_argument
-    add("--annotation-table", **_flag("FILE", "a table to compare the clusters with; not fitted"))
+    add(
+        "--annotation-table",
+        **_flag("FILE", "a table to compare the clusters with; not fitted", action=_Once),
+    )
     curves = "two columns of the annotation table, for survival curves and the log-rank test"
     add("--survival", nargs=2, metavar=("TIME", "EVENT"), help=curves)
     _add_orientation(parser, "rows", names)
@@ -260,7 +310,7 @@ def _add_fit(commands: Any, names: list[str]) -> None:
 def _add_predict(commands: Any, names: list[str]) -> None:
     purpose = "assign new samples to a saved model's clusters"
     parser = _add_command(commands, "predict", purpose, "MODEL ", _PREDICT_EXAMPLES)
-    parser.add_argument("model", **_flag("MODEL", "a model.npz"))
+    parser.add_argument("model", **_flag("MODEL", "a model.npz", nargs="?"))
     _add_orientation(parser, "found from the model's feature names", names)
     for flag, meaning in (
         ("--allow-absent", "treat features that a file lacks as missing"),

@@ -7,28 +7,37 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bgmm.cli.arguments import FILE_OPTIONS, MAIN_BLOCKS, Source, flag_for, for_file
 from bgmm.cli.wording import in_file_flags, listed
-from bgmm.data.alignment import matching, respelled
+from bgmm.data.alignment import matching, respelled, rows_for
+from bgmm.data.blocks import matrix
 from bgmm.families.catalog import BUILT_IN
+from bgmm.io import annotated
 from bgmm.io.output import unescape_formula
-from bgmm.io.tables import read_mixed_table, read_records, read_table
-from bgmm.io.tables.mixed import as_level
+from bgmm.io.tables import naming, read_mixed_table, read_records, read_table
+from bgmm.io.tables.binary import from_frame
+from bgmm.io.tables.mixed import as_level, assemble_mixed
+from bgmm.io.tables.raw import ReadOptions
+from bgmm.io.tables.samples import one_sample, quantity_of, side_by_side
 
 _LAYOUT = "Put the ids in its first column and the labels in its second."
 
 
 @dataclass
 class InputFile:
-    """One file. Its table starts as the file is laid out, and ends with a row for each sample."""
+    """One block's files. Its table starts as they are laid out, and ends with samples in rows."""
 
     name: str
     family: str | None
     path: str
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
+    defaults: dict[str, Any] = field(
+        default_factory=dict
+    )  # of flags, where the format settles them
 
     @property
     def holds_text(self) -> bool:
@@ -41,7 +50,8 @@ class InputFile:
 
     def setting(self, arguments: Namespace, option: str) -> Any:
         """Return the value of a flag for this file."""
-        return for_file(arguments, self.name, option, shared=not self.holds_text)
+        value = for_file(arguments, self.name, option, shared=not self.holds_text)
+        return self.defaults.get(option) if value is None else value
 
     def flag(self, option: str) -> str:
         """Return the flag that sets an option for this file alone."""
@@ -84,8 +94,11 @@ class InputFile:
 
 
 def read_blocks(arguments: Namespace, sources: Iterable[Source]) -> list[InputFile]:
-    """Read the file of each block."""
-    files = [_read(InputFile(*source), arguments) for source in sources]
+    """Read the files of each block."""
+    paths: dict[tuple[str, str | None], list[str]] = {}
+    for name, family, path in sources:
+        paths.setdefault((name, family), []).append(path)
+    files = [_read(*block, its_paths, arguments) for block, its_paths in paths.items()]
     lengths = {len(file.table): file for file in files if _matched_by_position(file, arguments)}
     if len(lengths) > 1:
         raise ValueError(
@@ -99,10 +112,11 @@ def read_sample_table(arguments: Namespace, name: str, ids: pd.Index) -> InputFi
     """Read the covariates or the annotation table, if given, with a row for each sample."""
     if not (path := getattr(arguments, name)):
         return None
-    file = _read(InputFile(name, None, path), arguments)
+    file = _read(name, None, [path], arguments)
     if (file.setting(arguments, "cluster") or file.axis_of(ids)) == "columns":
         file.table = file.table.T.apply(_numbers_if_all)
     _check_ids(file, ids)
+    file.table = _by_sample(file, ids)
     whole = (file.table.select_dtypes(float) % 1 == 0).all()
     file.table = file.table.astype(dict.fromkeys(whole.index[whole], int))  # plate 1, not 1.0
     for column in file.setting(arguments, "categorical") or ():
@@ -121,7 +135,16 @@ def sample_ids(files: Iterable[InputFile]) -> pd.Index:
     return ids
 
 
-def _read(file: InputFile, arguments: Namespace) -> InputFile:
+def _by_sample(file: InputFile, ids: pd.Index) -> pd.DataFrame:
+    """Return the rows under the data's ids, a patient's once for each sample, and then the rest."""
+    rows = rows_for(file.path, file.table.index, ids, file.notes)
+    rest = np.setdiff1d(np.arange(len(file.table)), rows)
+    index = ids[rows >= 0].append(file.table.index[rest])
+    return file.table.iloc[np.append(rows[rows >= 0], rest)].set_axis(index)
+
+
+def _read(name: str, family: str | None, paths: list[str], arguments: Namespace) -> InputFile:
+    file = InputFile(name, family, paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1))
     given = {option: file.setting(arguments, option) for option in FILE_OPTIONS}
     options = {option: value for option, value in given.items() if value is not None}
     rule = options.pop("duplicates", None)
@@ -132,15 +155,54 @@ def _read(file: InputFile, arguments: Namespace) -> InputFile:
             raise ValueError(f"{file.flag('columns')} is for tables that may hold text.")
         options["columns"] = columns
     try:
-        read: Any = read_mixed_table if file.holds_text else read_table
-        file.table = read(file.path, unique_ids=rule is None, **options)
+        file.table = _table(file, paths, unique_ids=rule is None, **options)
     except ValueError as error:
         raise ValueError(in_file_flags(str(error), file.name, file.holds_text)) from error
-    if annotation := file.table.attrs.pop("set_aside", None):
-        file.note(f"set aside as annotation: {listed(annotation)}")
+    found, file.table.attrs = file.table.attrs, {}
+    for note in found.get("notes", ()):
+        file.note(note)
+    if aside := found.get("set_aside"):
+        file.note(f"set aside{' as annotation' * (not file.holds_text)}: {listed(aside)}")
+    if arguments.command == "fit" and str(arguments.method).lower() != "modules":
+        file.defaults["cluster"] = found.get("samples")
     if rule:
         file.merge_duplicates(rule)
     return file
+
+
+def _table(file: InputFile, paths: list[str], **options: Any) -> pd.DataFrame:
+    """Read with the reader that suits the files. Flags for another format pass them by."""
+    path, quantity = Path(paths[0]).expanduser(), options.pop("quantity", None)
+    modality, layer = options.pop("modality", None), options.pop("layer", None)
+    is_annotated = path.suffix.lower() in annotated.SUFFIXES
+    if len(paths) > 1 and (file.holds_text or is_annotated):
+        raise ValueError(f"{file.path}: only tables of numbers can be joined. Give one file.")
+    if is_annotated:
+        with naming(path):
+            return _annotated(file, path, modality, layer, options)
+    if file.holds_text:
+        return read_mixed_table(paths[0], **options)
+    if len(paths) > 1 or quantity:
+        return read_table(paths, quantity=quantity, **options)
+    table = read_table(paths[0], **options)
+    return side_by_side([path], [one_sample(table, None)]) if quantity_of(table) else table
+
+
+def _annotated(
+    file: InputFile, path: Path, modality: str | None, layer: str | None, options: dict[str, Any]
+) -> pd.DataFrame:
+    """Return a block's matrix; or `obs`, for a table of samples or where columns are named."""
+    if file.family and "columns" not in options:
+        cells, ids, features = annotated.read_matrix(path, file.name, modality, layer)
+        table = pd.DataFrame(matrix(file.name, cells), ids, features, copy=False)
+        for axis in table.axes if options["unique_ids"] else ():
+            if not axis.is_unique:
+                repeated = axis[axis.duplicated()][0]
+                raise ValueError(f"{repeated!r} repeats. Pass unique_ids=False to keep both.")
+        return table
+    shared = {name: value for name, value in options.items() if hasattr(ReadOptions, name)}
+    obs = annotated.read_obs(path, modality).rename_axis("obs_names")
+    return assemble_mixed(from_frame(obs, ReadOptions(**shared)), tuple(options.get("columns", ())))
 
 
 def _matched_by_position(file: InputFile, arguments: Namespace) -> bool:

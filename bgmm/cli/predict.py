@@ -12,11 +12,12 @@ from bgmm.cli.folder import ASSIGNMENTS, check_folder, write_assignments
 from bgmm.cli.inputs import InputFile, read_blocks, read_sample_table, sample_ids
 from bgmm.cli.wording import listed
 from bgmm.io.output import atomic_folder
+from bgmm.io.tables.names import find_features
 from bgmm.model import prediction
 from bgmm.model.answers import LABELS, RESPONSIBILITIES
 from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture, load
-from bgmm.model.schema import Schema
+from bgmm.model.schema import Schema, why_misnamed
 
 
 def run(arguments: Namespace) -> str:
@@ -69,21 +70,21 @@ def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
     features = schema.modelled if len(schema.kept) else schema.columns
     file.orient(cluster or _find_samples(file, features))
     positions = _locate(features, file.table.columns)
-    _check_absent(file, features, positions < 0, arguments.allow_absent)
+    _check_absent(file, features, positions, arguments.allow_absent)
     file.table = file.table.iloc[:, positions].set_axis(features, axis=1)
     file.table = file.table.where(np.broadcast_to(positions >= 0, file.table.shape))
 
 
 def _locate(features: pd.Index, texts: pd.Index) -> np.ndarray:
     """Return where each feature is among a file's names, or -1. The number 7 matches 007 or 7.0."""
-    by_text = {text: position for position, text in enumerate(texts.tolist())}
+    found = find_features(pd.Index(list(map(str, features)), object), texts)
     by_number = {}
     if any(isinstance(name, Real) for name in features):
         numbers = pd.Series(pd.to_numeric(texts, errors="coerce")).drop_duplicates(keep=False)
         by_number = dict(zip(numbers, numbers.index, strict=True))
     positions = [
-        by_text.get(str(name), by_number.get(name, -1) if isinstance(name, Real) else -1)
-        for name in features
+        by_number.get(name, -1) if at < 0 and isinstance(name, Real) else at
+        for name, at in zip(features, found, strict=True)
     ]
     return np.array(positions, dtype=int)
 
@@ -99,15 +100,20 @@ def _find_samples(file: InputFile, features: pd.Index) -> str:
     return "columns" if in_rows else "rows"
 
 
-def _check_absent(file: InputFile, features: pd.Index, absent: np.ndarray, allowed: bool) -> None:
-    if not absent.any():
+def _check_absent(
+    file: InputFile, features: pd.Index, positions: np.ndarray, allowed: bool
+) -> None:
+    if not (absent := positions < 0).any():
         return
     lack = f"lacks {absent.sum()} of the model's {len(features)} {file.name} features"
     lack += f" ({listed(features[absent].tolist())})"
+    misnamed = why_misnamed(features, file.table.columns, positions)
     if not absent.all():
-        cure = "" if allowed else "Add --allow-absent to predict from the others"
+        cure = "" if allowed else misnamed or "Add --allow-absent to predict from the others"
     elif (_locate(features, file.table.index) >= 0).any():
         cure = "They stand where the samples should: change --cluster, or leave it out"
+    elif misnamed:
+        cure = misnamed
     else:
         cure = "Check that --gaussian and --beta are not swapped, and that --id-column is as fitted"
     if cure:

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.data.blocks import Block, computed, is_lazy, label
+from bgmm.data.blocks import Block, computed, is_lazy, label, without_placeholders
+from bgmm.io.tables.names import without_version
 from bgmm.support.arrays import Array
 from bgmm.support.phrases import counted
 
 # A patient, then perhaps a sample's type, its vial, and the aliquot, which differs by platform.
-_BARCODE = re.compile(r"(tcga\.\w\w\.\w{4})(?:\.(\d\d)([a-z])?(?:\..*)?)?")
+_BARCODE = re.compile(r"(tcga\.\w\w\.\w{4})(?:\.(\d\d)([a-z])?(\..*)?)?")
 _BARCODE_PARTS = (3, 2, 1)
+_FIRST_NORMAL_TYPE = "10"  # 01 to 09 are tumours; then come normal tissues, and controls
 _R_PREFIX = re.compile(r"^X(?=[\W\d_])")
 _PADDING = re.compile(r"(?<=[^\W\d])\.(?=\d)|(?<!\d)(?<!\d\.)0+(?=\d)")
 _SYMBOL = re.compile(r"[^\w\s.\-\N{HYPHEN}-\N{EM DASH}]")
@@ -27,35 +29,86 @@ def respelled(
 ) -> pd.Index:
     """Return a table's ids, with those that are other spellings of the data's `ids` replaced.
 
-    Every match by id goes through here. It is told in `notes` or, without them, in a warning.
+    The match is one to one. It is told in `notes` or, without them, in a warning.
     """
+    if _must_be_equal(given, ids):
+        return given
+    pairs = _pairs(name, given[~given.isin(ids)], ids[~ids.isin(given)], notes)
+    _tell_matches(name, list(pairs.items()), notes)
+    return pd.Index([pairs.get(id_, id_) for id_ in given], name=given.name) if pairs else given
+
+
+def rows_for(
+    name: str,
+    given: pd.Index,
+    ids: pd.Index,
+    notes: list[str] | None = None,
+    tumours_only: bool = False,
+) -> Array:
+    """Return the row (n,) of a table that describes each of the data's `ids`, or -1.
+
+    Unlike in `respelled`, a TCGA patient's row serves all of that patient's samples. With
+    `tumours_only` it passes normal tissue by, as a subtype should.
+    """
+    rows = given.get_indexer(ids)
+    if _must_be_equal(given, ids) or (open_ids := ids[rows < 0].unique()).empty:
+        return rows
+    covering = _covering(given, open_ids)
+    spare = given[~(given.isin(ids) | given.isin(list(covering.values())))]
+    sources = covering | {id_: own for own, id_ in _pairs(name, spare, open_ids, notes).items()}
+    if normal := [(own, id_) for id_, own in sources.items() if _is_patient_and_normal(own, id_)]:
+        _tell_normal(name, normal, notes, used=not tumours_only)
+        for _, id_ in normal if tumours_only else ():
+            del sources[id_]
+    _tell_matches(name, [(own, id_) for id_, own in sources.items()], notes)
+    return given.get_indexer([sources.get(id_, id_) for id_ in ids]) if sources else rows
+
+
+def matching(name: str, given: pd.Index, ids: pd.Index) -> pd.Index:
+    """Return those of a table's ids that the data have, under any spelling."""
+    rows = rows_for(name, distinct := given.unique(), ids, [])
+    return distinct[np.unique(rows[rows >= 0])]
+
+
+def _must_be_equal(given: pd.Index, ids: pd.Index) -> bool:
+    """Whether no other spelling need be sought, as for row numbers."""
     is_numbered = any(isinstance(index, pd.RangeIndex) for index in (given, ids))
-    if is_numbered or {given.dtype.kind, ids.dtype.kind} <= set("iuf"):
-        return given
-    if given.equals(ids) or (unmatched := given[~given.isin(ids)]).empty:
-        return given
+    return is_numbered or {given.dtype.kind, ids.dtype.kind} <= set("iuf") or given.equals(ids)
+
+
+def _pairs(name: str, given: pd.Index, ids: pd.Index, notes: list[str] | None) -> dict[Any, Any]:
     try:
-        pairs = pair_spellings(unmatched.tolist(), ids[~ids.isin(given)].tolist())
+        pairs, normal = pair_spellings(given.tolist(), ids.tolist()) if len(given) else ({}, [])
     except ValueError as error:
         raise ValueError(
             f"the ids of {name} are spelled unlike the data's, and {error}. "
             "Spell the ids alike in both, or keep one row for each"
         ) from None
-    if not pairs:
-        return given
-    example = "{!r} is {!r}".format(*next(iter(pairs.items())))
-    note = f"Matched {counted(len(pairs), 'id')} of {name} despite another spelling: {example}."
+    if normal:
+        _tell_normal(name, normal, notes, used=False)
+    return pairs
+
+
+def _tell_matches(name: str, pairs: list[tuple[Any, Any]], notes: list[str] | None) -> None:
+    if pairs:
+        count, example = counted(len(dict(pairs)), "id"), "{!r} is {!r}".format(*pairs[0])
+        _tell(f"Matched {count} of {name} despite another spelling: {example}.", notes)
+
+
+def _tell_normal(
+    name: str, pairs: list[tuple[Any, Any]], notes: list[str] | None, used: bool
+) -> None:
+    patient, sample = sorted(pairs[0], key=len)
+    fate = "also describe" if used else "stand for tumours, so they were not matched to"
+    samples = f"{counted(len(pairs), 'sample')} of normal tissue ({patient!r} and {sample!r})"
+    _tell(f"In matching {name}, patients' ids {fate} {samples}.", notes)
+
+
+def _tell(note: str, notes: list[str] | None) -> None:
     if notes is None:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=4)
     else:
         notes.append(note)
-    return pd.Index([pairs.get(id_, id_) for id_ in given], name=given.name)
-
-
-def matching(name: str, given: pd.Index, ids: pd.Index) -> pd.Index:
-    """Return those of a table's ids that the data have, under any spelling."""
-    distinct = given.unique()
-    return distinct[respelled(name, distinct, ids, []).isin(ids)]
 
 
 def align(
@@ -103,10 +156,15 @@ def _by_id(blocks: Sequence[Block], notes: list[str] | None) -> tuple[list[Block
 
 
 def per_row(
-    name: str, values: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None = None
+    name: str,
+    values: Any,
+    ids: pd.Index | None,
+    n_rows: int,
+    notes: list[str] | None = None,
+    tumours_only: bool = False,
 ) -> Array:
     """Return an option with a value for each row; a Series or dict is matched by id."""
-    found = _one_per_row(name, values, ids, n_rows, notes)
+    found = _one_per_row(name, values, ids, n_rows, notes, tumours_only)
     if found.dtype == object and any(map(pd.api.types.is_list_like, found)):
         raise TypeError(
             f"{name} must hold one number or string for each row; join lists and tuples into text"
@@ -115,30 +173,37 @@ def per_row(
 
 
 def _one_per_row(
-    name: str, values: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None
+    name: str,
+    values: Any,
+    ids: pd.Index | None,
+    n_rows: int,
+    notes: list[str] | None,
+    tumours_only: bool,
 ) -> Array:
     keyed = isinstance(values, dict)
-    values = pd.Series(values, dtype=object) if keyed else computed(values)
+    values = without_placeholders(pd.Series(values, dtype=object) if keyed else computed(values))
     if isinstance(values, pd.Series) and ids is None and not keyed:
         _refuse_shuffled(name, values.index, n_rows)
     if isinstance(values, pd.Series) and (keyed or ids is not None or len(values) != n_rows):
-        return _by_row_id(
-            name, values, pd.RangeIndex(n_rows) if ids is None else computed(ids), notes
-        )
+        ids = pd.RangeIndex(n_rows) if ids is None else computed(ids)
+        return _by_row_id(name, values, ids, notes, tumours_only)
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.shape != (n_rows,):
         raise ValueError(f"{name} must have one value for each of {n_rows} rows, not {array.shape}")
     return array
 
 
-def _by_row_id(name: str, values: pd.Series, ids: pd.Index, notes: list[str] | None) -> Array:
+def _by_row_id(
+    name: str, values: pd.Series, ids: pd.Index, notes: list[str] | None, tumours_only: bool
+) -> Array:
     if values.index.equals(ids):
         return values.to_numpy()
     if not values.index.is_unique:
         repeated = label(values.index[values.index.duplicated()], 0)
         raise ValueError(f"{name} has duplicate ids, such as {repeated}; give each row once")
-    given = respelled(name, values.index, ids, notes)
-    if not (shared := given.isin(ids)).any():
+    given = values.index
+    rows = rows_for(name, given, ids, notes, tumours_only)
+    if not (shared := np.isin(np.arange(len(given)), rows)).any():
         raise ValueError(
             f"{name} shares no id with the data (it has {label(given, 0)}, the data "
             f"{label(ids, 0)}); index it by row id, or pass a plain array in row order"
@@ -153,7 +218,7 @@ def _by_row_id(name: str, values: pd.Series, ids: pd.Index, notes: list[str] | N
             f"The data lack {(~shared).sum():,} of the {len(given):,} ids of {name}, "
             f"such as {label(given[~shared], 0)}."
         )
-    return values.astype(object).set_axis(given).reindex(ids).to_numpy()
+    return np.append(values.astype(object).to_numpy(), np.nan)[rows]
 
 
 def _refuse_shuffled(name: str, index: pd.Index, n_rows: int) -> None:
@@ -200,6 +265,8 @@ def _explain_disjoint(first: Block, other: Block) -> str:
         f"{first.title} and {other.title} have no row id in common "
         f"(their first ids are {label(first.ids, 0)} and {label(other.ids, 0)}). "
     )
+    if _is_patient_and_normal(first.ids[0], other.ids[0]):  # type: ignore[index]
+        return text + "A patient's id stands for the tumour: give normal tissue its full barcode"
     if shared := _overlap(first.columns, other.columns):
         return text + (
             f"They share {shared} column names, so both are probably transposed: to cluster the "
@@ -210,11 +277,14 @@ def _explain_disjoint(first: Block, other: Block) -> str:
     return text + "Spell and type the ids alike in both, and check that neither is transposed"
 
 
-def pair_spellings(first: Iterable[Any], second: Iterable[Any]) -> dict[Any, Any]:
+def pair_spellings(
+    first: Iterable[Any], second: Iterable[Any]
+) -> tuple[dict[Any, Any], list[tuple[Any, Any]]]:
     """Return, for each id of `first` that has one, its other spelling in `second`.
 
     The closest likeness comes first: that of the whole id, then of ever shorter TCGA barcodes.
-    An id that could be any of several raises a ValueError.
+    An id that could be any of several raises a ValueError. A patient stands for the tumour;
+    the pairs of a patient and normal tissue, which are not made, are returned as well.
     """
     right = _plain_forms(second)
     left = _plain_forms(first) if right else {}
@@ -230,17 +300,44 @@ def pair_spellings(first: Iterable[Any], second: Iterable[Any]) -> dict[Any, Any
             for other in by_key.get(_key(plain, n_parts), ())
             if not (_differ_in_symbols(id_, other) or _differ_in_sample(plain, right[other]))
         ]
+        normal = [pair for pair in pairs if n_parts == 1 and _is_patient_and_normal(*pair)]
+        pairs = [pair for pair in pairs if pair not in normal]
         _refuse_ambiguous(pairs)
         for id_, other in pairs:
             found[id_] = other
             del left[id_], right[other]
-    return found
+    return found, normal
+
+
+def _barcodes(ids: Iterable[Any]) -> dict[Any, tuple[str, ...]]:
+    """Return the parts of those ids that are TCGA barcodes."""
+    likely = (id_ for id_ in ids if isinstance(id_, str) and "tcga" in id_.lower())
+    found = {id_: _BARCODE.fullmatch(plain) for id_, plain in _plain_forms(likely).items()}
+    return {id_: tuple(filter(None, parts.groups())) for id_, parts in found.items() if parts}
+
+
+def _covering(given: pd.Index, ids: pd.Index) -> dict[Any, Any]:
+    """Return, for each barcode of `ids`, the longest of the given ones that it merely extends."""
+    samples = _barcodes(ids)
+    known = {parts: id_ for id_, parts in _barcodes(given if samples else ()).items()}
+    return {
+        id_: known[parts[:n]]
+        for id_, parts in samples.items()
+        for n in range(1, len(parts))
+        if parts[:n] in known
+    }
+
+
+def _is_patient_and_normal(first: Any, second: Any) -> bool:
+    """Whether one id is a TCGA patient's, and the other that of any sample that is no tumour."""
+    types = sorted("".join(parts[1:2]) for parts in _barcodes([first, second]).values())
+    return len(types) == 2 and not types[0] and types[1] >= _FIRST_NORMAL_TYPE
 
 
 def _plain_forms(ids: Iterable[Any]) -> dict[Any, str]:
-    """Drop letter case, the kind of punctuation, and the X that R puts before a digit."""
+    """Drop letter case, the kind of punctuation, versions, and the X that R puts before a digit."""
     return {
-        id_: re.sub(r"[\W_]", ".", _R_PREFIX.sub("", str(id_).strip())).casefold()
+        id_: re.sub(r"[\W_]", ".", _R_PREFIX.sub("", without_version(str(id_).strip()))).casefold()
         for id_ in ids
         if isinstance(id_, str | Integral)
     }

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.families.catalog import title
+from bgmm.io.tables.raw import PORTAL_MISSING
 from bgmm.support import limits
 from bgmm.support.arrays import Array
 
@@ -43,6 +44,22 @@ def is_lazy(data: Any) -> bool:
 def computed(data: Any) -> Any:
     """Fetch a Dask collection or `LazyIds`, and return anything else as it is."""
     return data.compute() if callable(getattr(type(data), "compute", None)) else data
+
+
+def without_placeholders(data: Any) -> Any:
+    """Return a Series or DataFrame with TCGA's and GDC's words for missing made NaN."""
+    if isinstance(data, pd.DataFrame):
+        text = data.iloc[:, [dtype.kind == "O" for dtype in data.dtypes]]
+        return (
+            data.apply(without_placeholders) if text.isin(PORTAL_MISSING).any(axis=None) else data
+        )
+    if not isinstance(data, pd.Series) or data.dtype.kind != "O":
+        return data
+    if not (marked := data.isin(PORTAL_MISSING)).any():
+        return data
+    text = data.astype(object).mask(marked)
+    parsed = pd.to_numeric(text, errors="coerce")  # those words alone may have made it text
+    return parsed if parsed.count() == text.count() else text
 
 
 def matrix(name: str, data: Any) -> Array:

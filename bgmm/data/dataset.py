@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.alignment import align, per_row
-from bgmm.data.blocks import Block, computed, is_lazy, label, matrix, numbers
+from bgmm.data.blocks import Block, computed, is_lazy, label, matrix, numbers, without_placeholders
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
@@ -74,7 +74,9 @@ def read_blocks(
     """Have each family turn its table into numbers. Also return the families as they then are."""
     if not tables:
         raise ValueError("no data: pass a Gaussian block, a Beta block or both")
-    read = {name: family.read(table) for name, (family, table) in tables.items()}
+    read = {
+        name: family.read(without_placeholders(table)) for name, (family, table) in tables.items()
+    }
     blocks = [as_block(name, table) for name, (_, table) in read.items()]
     return blocks, {name: family for name, (family, _) in read.items()}
 
@@ -114,7 +116,7 @@ def encode_labels(
     name: str, labels: Any, ids: pd.Index | None, n_rows: int, notes: list[str] | None = None
 ) -> tuple[Array, list]:
     """Number labels in sorted order, and return the names. None, NaN and -1 become `UNKNOWN`."""
-    values = pd.Series(per_row(name, labels, ids, n_rows, notes))
+    values = pd.Series(per_row(name, labels, ids, n_rows, notes, tumours_only=True))
     codes, found = pd.factorize(values.mask(values.isin([-1])))
     if not all(map(pd.api.types.is_scalar, found)):
         raise TypeError(f"{name} must hold one number or string for each row")

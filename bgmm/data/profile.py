@@ -15,9 +15,10 @@ from bgmm.families.protocol import BlockFamily, Columns
 from bgmm.support.arrays import Array, Flags
 from bgmm.support.workers import Workers
 
-_INFINITE = (
-    "is infinite. Make it NaN if it is missing; "
-    "if it is the log of 0, add a pseudocount before taking logs"
+_INFINITE = "is infinite. Make it NaN if it is missing"
+_LOG_OF_ZERO = (
+    ', or the log of a 0 that means "not detected": with a pseudocount, samples would cluster by '
+    "how much was detected. If the values were read counts, pass those without taking logs"
 )
 
 
@@ -115,5 +116,5 @@ def refuse_flaws(dataset: Dataset, profile: Profile) -> None:
     for name, (row, column, value) in profile.flaws.items():
         place = f"column {label(dataset.columns[name], column)}, row {label(dataset.ids, row)}"
         explained = dataset.families[name].explain(value, profile.columns[name], profile.columns)
-        fault = f"{value} {_INFINITE}" if np.isinf(value) else explained
+        fault = f"{value} {_INFINITE}{_LOG_OF_ZERO * (value < 0)}" if np.isinf(value) else explained
         raise ValueError(f"{title(name)}, {place}: {fault}")

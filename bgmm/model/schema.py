@@ -1,11 +1,14 @@
 """Which columns a model was fitted to, and finding them in new data."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bgmm.data.alignment import pair_spellings
 from bgmm.data.blocks import Block, label
+from bgmm.io.tables.names import find_features
 from bgmm.support.arrays import Array
 
 
@@ -48,7 +51,7 @@ class Schema(NamedTuple):
 
     def _by_name(self, block: Block, allow_absent: bool) -> Array:
         columns: pd.Index = block.columns
-        positions = columns.get_indexer(self.modelled)
+        positions = find_features(self.modelled, columns)
         absent = np.flatnonzero(positions < 0)
         if len(absent) and (not allow_absent or len(absent) == len(positions)):
             transposed = block.ids is not None and self.modelled.isin(block.ids).any()
@@ -58,6 +61,8 @@ class Schema(NamedTuple):
                     "They are among its rows, so pass table.T "
                     "(on the command line, --cluster columns)"
                 )
+            elif misnamed := why_misnamed(self.modelled, columns, positions):
+                cure = misnamed
             elif len(absent) == len(positions):
                 cure = "Name the columns as in the fit, or leave the block out"
             raise ValueError(
@@ -77,3 +82,14 @@ class Schema(NamedTuple):
             f"{block.title} has {width} columns but the model was fitted to "
             f"{len(self.columns)}; {cure}"
         )
+
+
+def why_misnamed(features: pd.Index, given: pd.Index, positions: Array) -> str | None:
+    """Return the cure if features that were not found (-1) seem to be there under other names."""
+    absent, spare = features[positions < 0], given.delete(positions[positions >= 0])
+    with suppress(ValueError):  # an ambiguous spelling is no evidence
+        for name, other in pair_spellings(absent, spare)[0].items():
+            return f"It has {other!r} for {name!r}: spell the names as in the fit"
+    if len(absent) < len(features) < 2 * min(len(absent), len(spare)):
+        return f"It has others, such as {label(spare, 0)}: use the same kind of id as in the fit"
+    return None

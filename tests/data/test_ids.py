@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 import bgmm
-from bgmm.data.alignment import per_row
+from bgmm.data.alignment import align, per_row
+from bgmm.data.blocks import Block
+from bgmm.data.dataset import encode_labels, read_blocks
+from bgmm.model.schema import Schema
 from tests.helpers import clusters, frame, same_partition
 
 SAME = [
@@ -14,6 +17,7 @@ SAME = [
     ("P-01", "P1"),
     ("1-a", "X1.a"),
     ("007", 7),
+    ("ENSG00000141510.18", "ENSG00000141510.9"),
     ("CD4+ 1", "CD4..1"),
     ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA-A1-A0SB-01A-11D-A145-05"),
     ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA.A1.A0SB.01"),
@@ -58,12 +62,60 @@ def test_equal_spelling_and_the_longer_barcode_win():
 
 @pytest.mark.parametrize(
     ("two", "one"),
-    [(["P-1", "P_1"], "P.1"), (["TCGA-A1-A0SB-01", "TCGA-A1-A0SB-11"], "TCGA-A1-A0SB")],
+    [(["P-1", "P_1"], "P.1"), (["TCGA-A1-A0SB-01", "TCGA-A1-A0SB-06"], "TCGA-A1-A0SB")],
 )
 def test_an_ambiguous_id_is_refused_with_its_spellings(two, one):
-    for ids, given in ((two, [one]), ([one], two)):
-        with pytest.raises(ValueError, match=f"'{one}' could be '{two[0]}' or '{two[1]}'"):
-            matched(ids, dict.fromkeys(given, 1))
+    message = f"'{one}' could be '{two[0]}' or '{two[1]}'"
+    with pytest.raises(ValueError, match=message):
+        matched([one], dict.fromkeys(two, 1))
+    with pytest.raises(ValueError, match=message):
+        align([block([one]), block(two)])
+
+
+def block(ids):
+    return Block("gaussian", np.arange(len(ids), dtype=float)[:, None], pd.Index(ids))
+
+
+PATIENTS = {"TCGA-A1-A0SB": 61, "TCGA-A1-A0SD": 47}
+SAMPLES = ["TCGA-A1-A0SB-11A", "TCGA-A1-A0SB-01A", "TCGA-A1-A0SB-06A", "TCGA.A1.A0SD.10A"]
+
+
+def test_a_patients_row_serves_all_samples_but_a_label_only_tumours():
+    ages, notes = matched(SAMPLES, PATIENTS)
+    assert ages == [61, 61, 61, 47] and "also describe 2 samples of normal tissue" in notes[0]
+    codes, names = encode_labels("known_labels", PATIENTS, pd.Index(SAMPLES), 4, notes)
+    assert (codes.tolist(), names) == ([-1, 0, 0, -1], [61])
+    assert matched(SAMPLES, PATIENTS | {"TCGA-A1-A0SB-06": 64})[0] == [61, 61, 64, 47]
+
+
+def test_a_patients_measurements_are_those_of_the_tumour():
+    notes = []
+    (_, second), ids = align([block(list(PATIENTS)), block([*SAMPLES[:2], SAMPLES[3]])], notes)
+    assert list(ids) == [*PATIENTS, SAMPLES[0], SAMPLES[3]]
+    np.testing.assert_array_equal(second.values[:, 0], [1, np.nan, 0, 2])
+    assert "not matched to 2 samples of normal tissue" in notes[0]
+    with pytest.raises(ValueError, match="stands for the tumour"):
+        align([block(list(PATIENTS)), block(SAMPLES[:1])], [])
+
+
+def test_the_portals_words_for_missing_are_missing():
+    ages = matched(["a", "b", "c"], {"a": "[Unknown]", "b": "61", "c": "'--"})[0]
+    np.testing.assert_array_equal(ages, [np.nan, 61, np.nan])
+    table = pd.DataFrame({"ER": ["+", "[Not Evaluated]", "-"]})
+    (read,), _ = read_blocks({"flags": (bgmm.Categorical(), table)})
+    assert np.isnan(read.values[:, 0]).tolist() == [False, True, False]
+
+
+def test_features_are_found_under_another_version():
+    names = pd.Index(["ENSG01.4", "ENSG02.1", "ENSG02.1_PAR_Y", "NM_03.2", "HLA-A"])
+    schema, cells = Schema(names, True, np.arange(5)), np.zeros((1, 5))
+    given = ["HLA-A", "NM_03.3", "ENSG02.7_PAR_Y", "ENSG02.7", "ENSG01"]
+    found = schema.match(Block("gaussian", cells, None, pd.Index(given)))
+    assert found.kept.tolist() == [4, 3, 2, 1, 0]
+    for others, cure in ((["HLA.A", *given[1:]], "'HLA.A' for"), (["HLA-A", *"abcd"], "kind of")):
+        with pytest.raises(ValueError, match=cure) as error:
+            schema.match(Block("gaussian", cells, None, pd.Index(others)))
+        assert "allow_absent" not in str(error.value)
 
 
 def test_row_numbers_are_not_taken_for_text():

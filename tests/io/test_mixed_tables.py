@@ -38,3 +38,37 @@ def test_a_word_among_measurements_does_not_make_them_levels(tmp_path):
         read_mixed_table(path)
     table = read_mixed_table(path, missing=["old"])
     assert table.age.sum() == 990 and set(table.grade) == {"1", "2", "3", "3a"}
+
+
+def test_tcgas_table_is_read_as_downloaded(tmp_path):
+    (path := tmp_path / "biotab.txt").write_text(
+        "bcr_patient_uuid\tbcr_patient_barcode\tage\tstage\n"
+        "bcr_patient_uuid\tbcr_patient_barcode\tage_at_diagnosis\tpathologic_stage\n"
+        "CDE_ID:\tCDE_ID:2003301\tCDE_ID:2006657\tCDE_ID:3203222\n"
+        "u1\tTCGA-A1-0001\t61\t[Unknown]\nu2\tTCGA-A1-0002\t[Not Applicable]\tII\n"
+    )
+    assert read_mixed_table(path).astype(object).fillna(0).to_dict("index") == {
+        "TCGA-A1-0001": {"age": 61, "stage": 0},
+        "TCGA-A1-0002": {"age": 0, "stage": "II"},
+    }
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["case_id,project_id,case_submitter_id", "project.project_id,cases.case_id,cases.submitter_id"],
+)
+def test_gdcs_rows_for_each_treatment_are_merged(tmp_path, keys):
+    (path := tmp_path / "clinical.csv").write_text(
+        f"{keys},days,stage,empty,treatment,diagnoses.diagnosis_is_primary_disease\n"
+        "x,x,P1,'--,IV,'--,drug,false\nx,x,P1,'--,I,'--,drug,true\nx,x,P1,'--,I,'--,rays,true\n"
+        "x,x,P2,90,II,'--,drug,'--\nx,x,P2,--,II,'--,rays,'--\n"
+        "x,x,P3,70,II,'--,drug,true\nx,x,P3,70,III,'--,rays,true\n"
+    )
+    table = read_mixed_table(path)
+    assert table[["days", "stage"]].astype(object).fillna(0).T.to_dict("list") == {
+        "P1": [0, "I"],
+        "P2": [90, "II"],
+        "P3": [70, 0],
+    }
+    assert {"empty", "treatment"} < {*table.attrs["set_aside"]} - {*table}
+    assert table.attrs["notes"][-1].endswith("missing: stage")

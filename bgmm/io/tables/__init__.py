@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -16,13 +17,14 @@ from bgmm.io.tables.dialects import with_standard_quotes
 from bgmm.io.tables.mixed import assemble_mixed
 from bgmm.io.tables.raw import RawTable, ReadOptions
 from bgmm.io.tables.records import Record, find_text_separator, lines_of, read_text, split_records
+from bgmm.io.tables.samples import one_sample, side_by_side
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
-_OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5", ".h5ad"}
+_OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5"}
 
 
 def read_table(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | Iterable[str | PathLike[str]],
     *,
     id_column: str | Literal[False] | None = None,
     header_line: int | None = None,
@@ -32,6 +34,7 @@ def read_table(
     unique_ids: bool = True,
     sheet: str | None = None,
     encoding: str | None = None,
+    quantity: str | None = None,
 ) -> pd.DataFrame:
     """Read a table of numbers, laid out as in the file, with its ids exactly as typed.
 
@@ -41,8 +44,10 @@ def read_table(
 
     Parameters
     ----------
-    path : str or path
+    path : str or path, or several
         The file. Its suffix tells ``.gz``, ``.zst``, ``.xlsx`` and ``.parquet`` from plain text.
+        A list of files holds one sample each, as salmon, kallisto, RSEM, STAR and HTSeq write
+        them. Each becomes a column, named after the file or its folder.
     id_column : str or False, optional
         The column of row ids; by default the first that is not a row counter. With False, rows
         are numbered from "0".
@@ -60,12 +65,15 @@ def read_table(
         The sheet of a workbook; by default the only one that holds numbers.
     encoding : str, optional
         The encoding of a text file; by default UTF-8, UTF-16 or Windows-1252, as detected.
+    quantity : str, optional
+        The column to take from files of one sample; by default TPM, or else unstranded counts.
 
     Returns
     -------
     DataFrame of shape (n_rows, n_numeric_columns)
         Floats, with NaN where missing. Row ids and column names are strings.
         ``attrs["set_aside"]`` lists the columns and rows that were left out.
+        Pairs of methylated and unmethylated signals become proportions, M / (M + U).
 
     Raises
     ------
@@ -77,8 +85,20 @@ def read_table(
     options = ReadOptions(
         id_column, header_line, _strings(annotations), _strings(missing), decimal, unique_ids
     )
-    with _naming(path):
-        return assemble(_read_raw(Path(path).expanduser(), options, sheet, encoding))
+    if isinstance(path, str | PathLike) and not quantity:
+        with naming(path):
+            return assemble(_read_raw(Path(path).expanduser(), options, sheet, encoding))
+    paths = [Path(one) for one in ([path] if isinstance(path, str | PathLike) else path)]
+    if not paths:
+        raise ValueError("the list of files is empty. Check the folder and the pattern.")
+    options, samples = replace(options, one_sample=True), list[pd.Series]()
+    for one in paths:
+        with naming(one):
+            table = assemble(_read_raw(one.expanduser(), options, sheet, encoding))
+            if samples and table.index.equals(samples[0].index):
+                table.index = samples[0].index  # thousands of files need only one copy of the ids
+            samples.append(one_sample(table, quantity).copy())
+    return side_by_side(paths, samples)
 
 
 def read_mixed_table(
@@ -93,21 +113,22 @@ def read_mixed_table(
 
     A column holds floats if all its cells are numbers or missing. `columns` keeps only some.
     """
-    with _naming(path):
+    with naming(path):
         raw = _read_raw(Path(path).expanduser(), ReadOptions(**options), sheet, encoding, True)
         return assemble_mixed(raw, _strings(columns))
 
 
 def read_records(path: Path) -> list[Record]:
     """Return the rows of a small text table or sheet as they are, with any titles and header."""
-    with _naming(path):
+    with naming(path):
         is_sheet = path.suffix.lower() in _WORKBOOKS
         text = read_sheet(path, None) if is_sheet else with_standard_quotes(read_text(path))
         return list(split_records(lines_of(text), find_text_separator(lines_of(text))))
 
 
 @contextmanager
-def _naming(path: str | PathLike[str]) -> Iterator[None]:
+def naming(path: str | PathLike[str]) -> Iterator[None]:
+    """Put a file's name before the message of any fault in it."""
     try:
         yield
     except (ValueError, csv.Error) as error:
@@ -126,6 +147,8 @@ def _read_raw(
         return read_delimited(read_sheet(path, sheet), options, from_sheet=True)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path, options)
+    if suffix in (".h5ad", ".h5mu"):
+        raise ValueError("read this with anndata or mudata, and pass the object to bgmm.fit.")
     if suffix in _OTHER_FORMATS:
         raise ValueError(f"{suffix} files are not read. Save it as CSV, TSV, xlsx or Parquet.")
     return read_delimited(read_text(path, encoding), options, mixed=mixed)

@@ -8,6 +8,7 @@ from bgmm.io.tables import checks
 from bgmm.io.tables.ids import find_ids
 from bgmm.io.tables.names import READ_TOTALS, find_annotation, sample_name
 from bgmm.io.tables.raw import MISSING, RawTable, is_number, parse_numbers, reads_either_way
+from bgmm.io.tables.samples import as_proportions
 
 
 def assemble(table: RawTable) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def assemble(table: RawTable) -> pd.DataFrame:
     if totals and (frame := frame.drop(totals)).empty:
         raise ValueError("there are no rows of data, only totals of reads.")
     frame.attrs["set_aside"] = list(dict.fromkeys(aside + totals))
-    return frame
+    return as_proportions(frame)
 
 
 def row_ids(table: RawTable, position: int | None) -> pd.Index:

@@ -96,6 +96,11 @@ def read_parquet(path: Path, options: ReadOptions) -> RawTable:
         frame = pd.read_parquet(path, engine="pyarrow")
     except pyarrow.ArrowException as error:
         raise ValueError(f"this is not a readable Parquet table ({error})") from error
+    return from_frame(frame, options)
+
+
+def from_frame(frame: pd.DataFrame, options: ReadOptions) -> RawTable:
+    """Take a table whose columns have types, with its index as the first column."""
     if frame.empty:
         raise ValueError("there are no rows of data.")
     is_stored = frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame)))

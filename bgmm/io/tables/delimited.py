@@ -37,6 +37,7 @@ from bgmm.io.tables.records import (
 )
 
 _BLOCK_BYTES = 1 << 18  # stays in the processor's cache
+_ENDS = 2000  # characters: a few dozen short rows
 
 
 def read_delimited(
@@ -46,6 +47,8 @@ def read_delimited(
     text = dialects.with_standard_quotes(dialects.without_geo_metadata(text))
     find = find_text_separator if mixed else find_separator
     separator = "\t" if from_sheet else find(lines_of(text))
+    if "no_feature" in text[:_ENDS] + text[-_ENDS:]:  # HTSeq's totals, also after sorting
+        options = replace(options, one_sample=True)
     names, sample, options = find_names(split_records(lines_of(text), separator), options)
     first_row = sample[0].cells()[: len(names)]
     typed = possible_ids(names, first_row, options)

@@ -1,11 +1,11 @@
-"""What R, GEO, GCT and Firehose add to a plain delimited table."""
+"""What R, GEO, GCT, Firehose, TCGA and read counters change in a plain delimited table."""
 
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from bgmm.io.tables.names import named_as_annotation, names_ids
-from bgmm.io.tables.raw import is_word
+from bgmm.io.tables.names import HTSEQ_COUNT, READ_TOTALS, named_as_annotation, names_ids
+from bgmm.io.tables.raw import is_number, is_word
 from bgmm.io.tables.records import Record
 
 _QUOTED_BY_R = re.compile(r'(?<![^\s;,|])"(?:\\"|[^"\n])*+"(?![^\s;,|])')
@@ -59,6 +59,23 @@ def check_gct_size(records: Iterator[Record], n_rows: int) -> None:
                 f"line {head[1].line} promises {sizes[0]} rows and {sizes[1]} samples, but the "
                 f"file has {n_rows} and {n_samples}. If it is not cut short, correct that line."
             )
+
+
+def implied_names(cells: list[str], one_sample: bool) -> list[str] | None:
+    """Return the header that STAR or HTSeq leaves out, if a first row is one of their data."""
+    id_, *others = cells
+    if id_ in READ_TOTALS and len(others) == 3 and all(map(is_number, others)):
+        return ["gene_id", "unstranded", "stranded_first", "stranded_second"]
+    if not (one_sample and others) or names_ids(id_) or is_word(others[-1]):
+        return None
+    attributes = [f"attribute_{slot}_id" for slot in range(1, len(others))]
+    return None if any(map(is_number, others[:-1])) else ["gene_id", *attributes, HTSEQ_COUNT]
+
+
+def below_biotab_header(rows: list[Record]) -> list[Record]:
+    """Skip the lines of TCGA's header that give each column's other name and its CDE_ID."""
+    ends = (n for n, row in enumerate(rows[:2], 1) if "CDE_ID:" in row.text and rows[n:])
+    return rows[next(ends, 0) :]
 
 
 def is_second_header(names: list[str], cells: list[str]) -> bool:

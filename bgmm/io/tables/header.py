@@ -26,6 +26,15 @@ def find_names(
     if line and not header:
         raise ValueError(f"header_line={line} is empty or outside the table.")
     sample = _head(islice(filterfalse(is_remark, below), n_skipped, None))
+    sample = dialects.below_biotab_header(sample)
+    if header and options.header_line is None:
+        cells = header.cells()[: _usual_extent(sample)]
+        if implied := dialects.implied_names(cells, options.one_sample):
+            return (
+                implied + [""] * (_usual_width(sample) - len(implied)),
+                [header, *sample],
+                options,
+            )
     if header:
         names = list(map(unescape_formula, _line_up(header, sample, options)))
     else:

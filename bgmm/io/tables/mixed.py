@@ -1,5 +1,6 @@
 """Tables that describe samples, such as clinical ones, whose columns hold text or numbers."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -8,13 +9,21 @@ from bgmm.io.output import unescape_formula
 from bgmm.io.tables import checks
 from bgmm.io.tables.assembly import parse_column, row_ids
 from bgmm.io.tables.ids import find_ids
-from bgmm.io.tables.names import names_ids
-from bgmm.io.tables.raw import RawTable, is_number
+from bgmm.io.tables.names import names_ids, squeeze
+from bgmm.io.tables.raw import PORTAL_MISSING, RawTable, is_number
+from bgmm.support.phrases import first_few
 
 # Fewer than for numbers: "-" or "None" may well name a class.
-_UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", "[not available]"}
+_UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", "--"}
+_UNKNOWN |= {word.lower() for word in PORTAL_MISSING}
 # With more distinct numbers than these, a few words are errors among measurements, not levels.
 _MOST_NUMBERED_LEVELS = 10
+# TCGA's and GDC's tables start with the portal's own keys. Data are named by the barcodes.
+_PORTAL_KEYS = {"bcrpatientuuid", "caseid", "casescaseid", "projectprojectid"}
+_BARCODES = ("bcrsamplebarcode", "samplessubmitterid", "samplesubmitterid")
+_PATIENTS = ("bcrpatientbarcode", "casesubmitterid", "casessubmitterid", "submitterid")
+_PORTAL_IDS = {*_PORTAL_KEYS, *_BARCODES, *_PATIENTS}
+_RECORD_KEY = re.compile(r".*(?:uuid|(?:submitter|case|demographic|diagnosis|treatment)id)")
 
 
 def assemble_mixed(table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
@@ -34,8 +43,46 @@ def assemble_mixed(table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
     ids = row_ids(table, id_position)
     frame = pd.DataFrame({i: _column(table, i, ids) for i in kept}, ids)
     frame.columns = [names[i] for i in kept]
+    is_from_portal = _barcodes(table) is not None and squeeze(ids.name or "") in _PORTAL_IDS
     if table.options.unique_ids:
-        checks.refuse_blanks_and_repeats(table, frame, kept)
+        # A portal repeats its patients. Any other fault is still found on its line.
+        rows = [id_ and f"{id_} {n}" for n, id_ in enumerate(ids)] if is_from_portal else ids
+        checks.refuse_blanks_and_repeats(table, frame.set_axis(rows), kept)
+    return _by_patient(frame, table, wanted) if is_from_portal else frame
+
+
+def _barcodes(table: RawTable) -> int | None:
+    """Return the column of barcodes of a table from TCGA or GDC."""
+    names = [squeeze(name) for name in table.names]
+    found = (names.index(name) for name in (*_BARCODES, *_PATIENTS) if name in names)
+    return next((position for position in found if position in table.text), None)
+
+
+def _by_patient(frame: pd.DataFrame, table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
+    """Merge a patient's rows, one for each treatment, and leave out what says nothing of them."""
+    aside, notes = [name for name in frame if _RECORD_KEY.fullmatch(squeeze(name))], []
+    if table.options.unique_ids and not frame.index.is_unique:
+        rows = _without_other_diseases(frame, table).groupby(level=0, sort=False)
+        differs = (rows.nunique() > 1)[rows.size() > 1]
+        frame = rows.first().mask(rows.nunique() > 1)
+        aside += [name for name in frame if differs[name].mean() > 0.5]
+        notes.append(f"merged the rows of each patient, {len(frame)} in all")
+        if some := [n for n in frame if differs[n].any() and (n in wanted or n not in aside)]:
+            notes.append(f"where a patient's rows differ, these are missing: {first_few(some)}")
+    aside += [name for name in frame if frame[name].isna().all()]
+    aside = [name for name in dict.fromkeys(aside) if name not in wanted]
+    if (frame := frame.drop(columns=aside)).empty:
+        raise ValueError("no column besides the ids has one value for each patient.")
+    frame.attrs = {"set_aside": aside, "notes": notes}
+    return frame
+
+
+def _without_other_diseases(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
+    """Drop the rows of earlier cancers and of relapses, where GDC marks the primary disease."""
+    for position, cells in table.text.items():
+        if squeeze(table.names[position]).endswith("diagnosisisprimarydisease"):
+            primary = pd.Series([cell.lower() == "true" for cell in cells], frame.index)
+            return frame[(primary == primary.groupby(level=0).transform("max")).to_numpy()]
     return frame
 
 
@@ -48,6 +95,8 @@ def as_level(cell: str) -> str | None:
 
 def _named_ids(table: RawTable, first: int) -> int:
     """Look further for the ids where the first column repeats, as a column of levels does."""
+    if squeeze(table.names[first]) in _PORTAL_KEYS and (barcodes := _barcodes(table)) is not None:
+        return barcodes
     if names_ids(table.names[first]):
         return first
     distinct = (i for i, cells in table.text.items() if len(set(cells)) == len(cells))

@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+import pandas as pd
+
 from bgmm.io.tables.raw import MISSING, RawTable, is_decorated_number, is_number, is_word
 
 _THINGS = (
@@ -26,6 +29,9 @@ _HTSEQ = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_
 _STAR = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
 # Old versions of HTSeq write no underscores, and R puts an X before them.
 READ_TOTALS = [*_STAR, *(prefix + name for name in _HTSEQ for prefix in ("__", "", "X__"))]
+HTSEQ_COUNT = "htseq_count"
+# Ensembl's and RefSeq's ids. What follows the version, such as _PAR_Y, tells genes apart.
+_VERSIONED = re.compile(r"^(ENS[A-Z]+\d+|[NX][MRP]_\d+)\.\d+")
 
 _COMPANION = re.compile(
     r"detection[\W_]*(?:p(?:val|\b|_)|score|$)|^effective_?length$|^Unnamed: 0", re.IGNORECASE
@@ -39,13 +45,36 @@ _COORDINATES = {"start", "end", "strand", "length", "width"}
 
 def names_ids(name: str) -> bool:
     """Whether a header is blank or announces ids, as ``gene`` and ``Sample ID`` do."""
-    is_known = _ID_NAME.fullmatch(_squeeze(name)) or _ID_SUFFIX.search(name)
+    is_known = _ID_NAME.fullmatch(squeeze(name)) or _ID_SUFFIX.search(name)
     return bool(is_known) and not is_number(name)
+
+
+def without_version(name: str) -> str:
+    """Return a gene's or a transcript's id as it is in every release."""
+    return _VERSIONED.sub(r"\1", name)
+
+
+def find_features(wanted: pd.Index, given: pd.Index) -> np.ndarray:
+    """Return where each wanted name is among the given ones, under any version, or -1."""
+    positions = given.get_indexer(wanted)
+    if len(absent := np.flatnonzero(positions < 0)):
+        spare = np.setdiff1d(np.arange(len(given)), positions)
+        left, right = _by_stable_id(wanted, absent), _by_stable_id(given, spare)
+        shared = left.index.intersection(right.index)
+        positions[left[shared].to_numpy()] = right[shared].to_numpy()
+    return positions
+
+
+def _by_stable_id(names: pd.Index, positions: np.ndarray) -> pd.Series:
+    """Return positions by their ids without versions. Two versions of one id are left out."""
+    ids = [without_version(n) if isinstance(n, str) else n for n in names[positions]]
+    found = pd.Series(positions, pd.Index(ids, object, tupleize_cols=False))
+    return found[~found.index.duplicated(keep=False)]
 
 
 def named_as_annotation(names: Sequence[str]) -> set[int]:
     """Return the positions of headers, such as ``Entrez_Gene_Id``, whose numbers are not data."""
-    squeezed = [_squeeze(name) for name in names]
+    squeezed = [squeeze(name) for name in names]
     patterns = [_ANNOTATION_NAME]
     # Away from a chromosome, "length" or "position" may well be a measurement.
     if any(map(_CHROMOSOME_NAME.fullmatch, squeezed)):
@@ -72,7 +101,8 @@ def could_be_values(labels: Sequence[str], *, table_has_fractions: bool) -> bool
     return not counts_up and not (table_has_fractions and len(set(labels)) == len(labels))
 
 
-def _squeeze(name: str) -> str:
+def squeeze(name: str) -> str:
+    """Return a name without its punctuation and letter case."""
     return re.sub(r"[\W_]", "", name).lower()
 
 

@@ -10,10 +10,14 @@ import pandas as pd
 
 _MISSING = ("", "NA", "N/A", "#N/A", "#NA", "<NA>", "n.a.", "NaN", "-NaN", "null", "None")
 _PLACEHOLDERS = ("missing", "\\N", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
-_CBIOPORTAL_MISSING = ("[Not Available]", "[Not Applicable]")
+# What TCGA, cBioPortal and GDC write. Unlike "None" or "-", none of these ever names a class.
+PORTAL_MISSING = (
+    *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Not Reported]", "[Unknown]"),
+    *("[Discrepancy]", "[Pending]", "[Completed]", "'--"),
+)
 MISSING = frozenset(
     spelling
-    for word in (*_MISSING, *_PLACEHOLDERS, *_CBIOPORTAL_MISSING)
+    for word in (*_MISSING, *_PLACEHOLDERS, *PORTAL_MISSING)
     for spelling in (word, word.lower(), word.upper(), word.capitalize())
 )
 
@@ -80,6 +84,7 @@ class ReadOptions:
     missing: Collection[str] = ()
     decimal: str | None = None
     unique_ids: bool = True
+    one_sample: bool = False  # the file is known to hold one, so it may well have no header
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,0 +1,141 @@
+"""Files of one sample each, and pairs of methylation signals, as a column for each sample."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bgmm.io.tables.names import HTSEQ_COUNT, find_features, squeeze
+from bgmm.support.phrases import counted, first_few
+
+# The column that is taken, by another that shows which program wrote the file.
+_QUANTITIES = {
+    "numreads": "tpm",  # salmon
+    "estcounts": "tpm",  # kallisto
+    "expectedcount": "tpm",  # RSEM
+    "strandedfirst": "unstranded",  # STAR: the only one that suits every kind of library
+    squeeze(HTSEQ_COUNT): squeeze(HTSEQ_COUNT),
+}
+# What programs and pipelines call their files and folders, which is no part of a sample's name.
+_STOCK_WORDS = (
+    r"salmon|kallisto|rsem|star|htseq|quant|abundance|genes?|isoforms|results|counts?|out\.tab"
+    r"|rna_seq\.augmented|sf|tsv|tab|txt|csv|xlsx|parquet|gz|zst"
+)
+_STOCK_ENDING = re.compile(
+    rf"(?:(?:^|[._-])(?:{_STOCK_WORDS})|[._-]?ReadsPerGene(?:\.out)?)+$", re.IGNORECASE
+)
+_CHANNEL = re.compile(
+    r"(?P<sample>.*?[^\W_].*?)[\W_]+(?:signal[\W_]?(?P<letter>[ab])"
+    r"|(?P<un>un)?meth(?:ylated)?(?P<signal>[\W_]*(?:signal|intensity))?)",
+    re.IGNORECASE,
+)
+
+
+def quantity_of(table: pd.DataFrame) -> str | None:
+    """Return the column of values, if a known program wrote the table for one sample."""
+    names = {squeeze(name): name for name in table.columns}
+    return next((names.get(taken) for sign, taken in _QUANTITIES.items() if sign in names), None)
+
+
+def one_sample(table: pd.DataFrame, quantity: str | None) -> pd.Series:
+    """Return the values of a file of one sample, named by their quantity if it has to be chosen."""
+    if not (name := quantity or quantity_of(table)) and table.shape[1] == 1:
+        return table.iloc[:, 0].rename(None)
+    if name not in table:
+        fault = f"there is no column {name!r}" if name else "each of several files is one sample"
+        raise ValueError(
+            f"{fault}, and this has the columns {first_few(list(table))}. Pass quantity= with "
+            "the one to use. If they are samples or features, give them in one table."
+        )
+    return table[name].rename(None if name == HTSEQ_COUNT else name)
+
+
+def side_by_side(paths: Sequence[Path], samples: Sequence[pd.Series]) -> pd.DataFrame:
+    """Return the samples as the columns of one table, with all the features that any has."""
+    names, first, columns = _sample_names(paths), samples[0], []
+    features = first.index
+    for path, sample in zip(paths, samples, strict=True):
+        if (sample.name or "").lower() != (first.name or "").lower():
+            raise ValueError(
+                f"{paths[0]} holds {first.name or 'one unnamed quantity'} but {path} holds "
+                f"{sample.name or 'an unnamed one'}. Give files of one kind."
+            )
+        values = sample.to_numpy()
+        if not sample.index.equals(features):
+            features, values = _on_features(features, sample, path)
+        columns.append(values)
+    cells = np.full((len(features), len(columns)), np.nan)
+    for slot, values in enumerate(columns):
+        cells[: len(values), slot] = values
+    table = pd.DataFrame(cells, features.rename(first.index.name), names, copy=False)
+    notes = [f"took the {first.name or 'values'} of {counted(len(paths), 'sample')}"]
+    if short := [n for n, sample in zip(names, samples, strict=True) if len(sample) < len(table)]:
+        notes.append(f"features that only other files have are missing in {first_few(short)}")
+    table.attrs = {"set_aside": [], "notes": notes, "samples": "columns"}
+    return table
+
+
+def _on_features(features: pd.Index, sample: pd.Series, path: Path) -> tuple[pd.Index, np.ndarray]:
+    """Return the features with a sample's further ones, and its values in their order."""
+    if not (features.is_unique and sample.index.is_unique):
+        raise ValueError(f"{path} has other rows than the first file, and ids repeat. Merge them.")
+    found = find_features(features, sample.index)
+    if (found < 0).all():
+        raise ValueError(
+            f"{path} shares no feature with the files before it (it has {sample.index[0]!r}, "
+            f"they {features[0]!r}). Quantify all samples against one reference."
+        )
+    further = np.setdiff1d(np.arange(len(sample)), found)
+    values = np.append(sample, np.nan)[np.append(found, further)]
+    return features.append(sample.index[further]), values
+
+
+def _sample_names(paths: Sequence[Path]) -> list[str]:
+    """Name samples by their files or, where those are alike, by the nearest folders that differ."""
+    choices = []
+    for path in paths:
+        parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - links keep their own names
+        choices.append([name for part in parts[::-1] if (name := _STOCK_ENDING.sub("", part))])
+    for names in zip(*choices, strict=False):
+        if len(set(names)) == len(names):
+            return list(names)
+    nearest = pd.Series([choice[0] for choice in choices], paths)
+    name = nearest[nearest.duplicated()].iloc[0]
+    first, second = nearest.index[nearest == name][:2]
+    raise ValueError(f"{first} and {second} are both the sample {name!r}. Rename or leave out one.")
+
+
+def as_proportions(table: pd.DataFrame) -> pd.DataFrame:
+    """Return M / (M + U) for each sample if a table has pairs of signals, or else the table."""
+    channels = {name: found for name in table if (found := _CHANNEL.fullmatch(name))}
+    signals = {
+        name: found for name, found in channels.items() if found["letter"] or found["signal"]
+    }
+    # Without the word "signal", a few such names among others are features or control samples.
+    channels = channels if len(channels) == table.shape[1] else signals
+    u, m = dict[str, str](), dict[str, str]()
+    for name, found in channels.items():
+        is_unmethylated = found["un"] or found["letter"] in ("a", "A")
+        (u if is_unmethylated else m)[found["sample"]] = name
+    if not (u.keys() & m.keys() or len(signals) == table.shape[1]):
+        return table
+    if lone := [name for sample, name in (u | m).items() if sample not in u or sample not in m]:
+        raise ValueError(
+            f"{lone[0]!r} is one of a pair of methylated and unmethylated signals, and the other "
+            f"is absent. Add it, or pass annotations=[{lone[0]!r}] to leave the sample out."
+        )
+    if table.shape[1] - len(set(table) - channels.keys()) > 2 * len(m):
+        raise ValueError("a sample has more than one pair of signals. Give each pair its own name.")
+    # Subtracting the background can leave a signal below 0.
+    methylated = table[list(m.values())].set_axis(list(m), axis=1).clip(lower=0)
+    total = methylated + table[[u[sample] for sample in m]].clip(lower=0).to_numpy()
+    proportions = methylated / total
+    proportions.attrs = {
+        "set_aside": [*table.attrs["set_aside"], *(n for n in table if n not in channels)],
+        "notes": [f"took M / (M + U) from the signals of {counted(len(m), 'sample')}"],
+        "samples": "columns",
+    }
+    return proportions

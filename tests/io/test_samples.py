@@ -1,0 +1,88 @@
+"""Files of one sample each, and pairs of methylation signals."""
+
+import numpy as np
+import pytest
+
+from bgmm.io.tables import read_table
+
+TOTALS = "".join(f"{name} 9 9 9\n" for name in ("N_unmapped", "N_multimapping", "N_noFeature"))
+GDC = "gene_id gene_name unstranded stranded_first stranded_second tpm_unstranded"
+# Each program's file name, and its text with the values to take left open.
+PROGRAMS = {
+    "{}_quant/quant.sf": "Name Length EffectiveLength TPM NumReads\nA 9 7.5 {} 3\nB 8 6.5 {} 4\n",
+    "{}/out/abundance.tsv": "target_id length eff_length est_counts tpm\nA 9 7 3 {}\nB 8 6 4 {}\n",
+    "{}.genes.results": (
+        "gene_id transcript_id(s) length effective_length expected_count TPM FPKM\n"
+        "A t1,t2 9.25 7.25 3.00 {} 1.5\nB t3 8.00 6.00 4.00 {} 2.5\n"
+    ),
+    "{}ReadsPerGene.out.tab": TOTALS + "A {} 0 3\nB {} 1 4\n",
+    "{}.rna_seq.augmented_star_gene_counts.tsv": (
+        f"#gene-model\n{GDC}\nN_unmapped  9 9 9 \nA a {{}} 0 3 1.5\nB b {{}} 1 4 2.5\n"
+    ),
+    "{}.htseq.counts": "A {}\nB {}\n__no_feature 9\n__ambiguous 9\n",
+    "{}_counts.txt": "A TP53 {}\nB MYC {}\n__no_feature  9\n",
+    "{}.txt": "A {}\nB {}\n",
+    "{}.tsv": "Geneid Chr Start End Length x.bam\nA 1 1 9 9 {}\nB 1 1 8 8 {}\n",
+}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text.replace(" ", "\t"))
+    return path
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_each_file_is_a_sample(tmp_path, name):
+    expected = {"P.1": {"A": 10, "B": 0}, "knock_out": {"A": 25, "B": 70}}
+    texts = {id_: PROGRAMS[name].format(*row.values()) for id_, row in expected.items()}
+    paths = [write(tmp_path / name.format(id_), text) for id_, text in texts.items()]
+    assert read_table(paths).to_dict() == expected
+
+
+def test_features_are_matched_by_name_under_any_version(tmp_path):
+    first = write(tmp_path / "a.txt", "ENSG1.1 1\nENSG2.1 2\n")
+    table = read_table([first, write(tmp_path / "b.txt", "ENSG3.1 5\nENSG1.2 4\n")])
+    np.testing.assert_array_equal(table, [[1, 4], [2, np.nan], [np.nan, 5]])
+    assert "missing in a, b" in table.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("b.txt", "id s1 s2\nA 1 2\n", "b.txt: each of several files is one sample"),
+        ("b.txt", "C 1\nD 2\n", "b.txt shares no feature"),
+        ("b.txt", PROGRAMS["{}_quant/quant.sf"].format(1, 2), "b.txt holds TPM"),
+        ("a.tsv", "A 1\nB 2\n", "both the sample 'a'"),
+    ],
+)
+def test_files_that_do_not_belong_together_are_refused(tmp_path, name, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_table([write(tmp_path / "a.txt", "A 1\nB 2\n"), write(tmp_path / name, text)])
+
+
+def test_another_quantity_can_be_taken(read):
+    table = read(TOTALS + "A 3 0 3\nB 5 1 4\n", quantity="stranded_second")
+    assert table.to_dict() == {"table": {"A": 3, "B": 4}}
+
+
+@pytest.mark.parametrize(
+    ("u", "m"),
+    [
+        (" Unmethylated Signal", " Methylated signal"),
+        (".Unmethylated.Signal", ".Methylated.Signal"),
+        (".Signal_A", ".Signal_B"),
+        ("_unmeth", "_meth"),
+    ],
+)
+def test_signals_become_proportions(read, u, m):
+    header = f"ID_REF,S 1{u},S 1{m},S 1 Detection Pval,7{m},7{u}\n"
+    table = read(header + "cg1,100,300,0,10,90\ncg2,0,0,1,50,-2\n")
+    assert list(table) == ["S 1", "7"]
+    np.testing.assert_array_equal(table, [[0.75, 0.1], [np.nan, 1]])
+
+
+def test_a_lone_signal_is_refused_and_control_samples_are_no_signals(read):
+    with pytest.raises(ValueError, match=r"'b\.Signal_A' is one of a pair"):
+        read("ID_REF,a.Signal_A,a.Signal_B,b.Signal_A\ncg1,1,2,3\n")
+    assert read("id,DNA methylated,DNA unmethylated,s1\ncg1,0.9,0.1,0.5\n").shape == (1, 3)
