@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from bgmm import __version__
 
 MAIN_BLOCKS = ("gaussian", "beta")
-FAMILIES = (*MAIN_BLOCKS, "categorical")
+NUMERIC_FAMILIES = (*MAIN_BLOCKS, "counts", "pvalues")
+FAMILIES = (*NUMERIC_FAMILIES, "categorical")
 SAMPLE_TABLES = ("covariates", "annotation_table")
 
 _FIT_EXAMPLES = """\
@@ -28,7 +29,7 @@ _ON_FILES = """\
 Files are CSV or TSV (also .gz or .zst), xlsx, Parquet, h5ad, h5mu, or tables from GEO, GCT,
 cBioPortal, Firehose, TCGA or GDC. Several files for one block hold one sample each, as salmon,
 kallisto, RSEM, STAR and HTSeq write them.
-A flag below, --cluster or --top-variable holds for all Gaussian and Beta files. For one
+A flag below, --cluster or --top-variable holds for all blocks of numbers. For one
 file, put its name first: --gaussian-sheet, --mirna-id-column, --covariates-missing.
 Covariates, the annotation table and categorical blocks take only that form, and also:
   --NAME-columns A B      use only these columns
@@ -111,7 +112,9 @@ _SWITCH, _YES_OR_NO = "yes|no|auto", argparse.BooleanOptionalAction
 # Each of these is the option of `bgmm.fit` with the same name.
 FIT_OPTIONS = {
     "n_components": _flag("K", "clusters: 4, 1-9 or 2,4,6 (default: a search)", type=_counts),
-    "method": _flag("NAME", "auto (default), or the paper's BGMMn, BGMMs, BGMMa or BGMMh"),
+    "method": _flag(
+        "NAME", "auto (default), modules for genes, or the paper's BGMMn, BGMMs, BGMMa or BGMMh"
+    ),
     "criterion": _flag("NAME", "AIC, AIC3, BIC or ICL (default: the model's)"),
     "covariance": _flag(
         "NAME",
@@ -163,7 +166,7 @@ FILE_OPTIONS = {
     "decimal": _flag("MARK", "the decimal mark, '.' or ',' (default: found)"),
     "sheet": _flag("NAME", "the sheet of a workbook"),
     "encoding": _flag("NAME", "the encoding of a text file (default: found)"),
-    "quantity": _flag("NAME", "the column to take from files of one sample (default: found)"),
+    "quantity": _flag("NAME", "counts, or a column of files of one sample (default: TPM, if any)"),
     "modality": _flag("NAME", "the modality of an h5mu file (default: the block's name)"),
     "layer": _flag("NAME", "the layer of an h5ad or h5mu file (default: X)"),
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgmm.cli.arguments import FILE_OPTIONS, MAIN_BLOCKS, Source, flag_for, for_file
+from bgmm.cli.arguments import FILE_OPTIONS, NUMERIC_FAMILIES, Source, flag_for, for_file
 from bgmm.cli.wording import in_file_flags, listed
 from bgmm.data.alignment import matching, respelled, rows_for
 from bgmm.data.blocks import matrix
@@ -21,7 +21,8 @@ from bgmm.io.tables import naming, read_mixed_table, read_records, read_table
 from bgmm.io.tables.binary import from_frame
 from bgmm.io.tables.mixed import as_level, assemble_mixed
 from bgmm.io.tables.raw import ReadOptions
-from bgmm.io.tables.samples import one_sample, quantity_of, side_by_side
+from bgmm.io.tables.samples import COUNTS, one_sample, quantity_of, side_by_side
+from bgmm.transforms.assays import ASSAYS
 
 _LAYOUT = "Put the ids in its first column and the labels in its second."
 
@@ -42,11 +43,12 @@ class InputFile:
     @property
     def holds_text(self) -> bool:
         """Whether its columns of text are data. The flags for all files then pass it by."""
-        return self.family not in MAIN_BLOCKS
+        return self.family not in NUMERIC_FAMILIES
 
     def modelled_as(self) -> Any:
         """Return the family or link that `bgmm.fit` takes with a further block."""
-        return BUILT_IN[str(self.family)]()
+        kinds: dict[str, Any] = {**BUILT_IN, **ASSAYS}
+        return kinds[str(self.family)]()
 
     def setting(self, arguments: Namespace, option: str) -> Any:
         """Return the value of a flag for this file."""
@@ -182,10 +184,11 @@ def _table(file: InputFile, paths: list[str], **options: Any) -> pd.DataFrame:
             return _annotated(file, path, modality, layer, options)
     if file.holds_text:
         return read_mixed_table(paths[0], **options)
+    usual = COUNTS if file.family == "counts" else None
     if len(paths) > 1 or quantity:
-        return read_table(paths, quantity=quantity, **options)
+        return read_table(paths, quantity=quantity or usual, **options)
     table = read_table(paths[0], **options)
-    return side_by_side([path], [one_sample(table, None)]) if quantity_of(table) else table
+    return side_by_side([path], [one_sample(table, usual)]) if quantity_of(table) else table
 
 
 def _annotated(

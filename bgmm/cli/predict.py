@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from bgmm.cli.arguments import Source, block_flag
+from bgmm.cli.arguments import NUMERIC_FAMILIES, Source, block_flag
 from bgmm.cli.folder import ASSIGNMENTS, check_folder, write_assignments
 from bgmm.cli.inputs import InputFile, read_blocks, read_sample_table, sample_ids
 from bgmm.cli.wording import listed
@@ -18,6 +18,7 @@ from bgmm.model.answers import LABELS, RESPONSIBILITIES
 from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture, load
 from bgmm.model.schema import Schema, why_misnamed
+from bgmm.transforms.links import Assay
 
 
 def run(arguments: Namespace) -> str:
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> str:
     model = load(arguments.model)
     files = read_blocks(arguments, [_in_model(source, model) for source in arguments.sources])
     for file in files:
-        _prepare(file, model.schemas[file.name], arguments)
+        _prepare(file, model, arguments)
     covariates = read_sample_table(arguments, "covariates", sample_ids(files))
     notes = [note for file in [*files, covariates] if file for note in file.notes]
     labels, responsibilities = prediction.predict(
@@ -54,15 +55,22 @@ def _in_model(source: Source, model: Mixture) -> Source:
             f"the model was fitted without {block_flag(source.name)}. Leave that file out; "
             f"the model takes {others}."
         )
-    family = model.families[source.name].kind
+    if isinstance(
+        link := model.links.get(source.name), Assay
+    ):  # which the fit may have chosen for any numbers
+        if source.family in NUMERIC_FAMILIES:
+            return source
+        family = link.kind if link.kind in NUMERIC_FAMILIES else "gaussian"
+    else:
+        family = model.families[source.name].kind
     if source.family not in (None, family):
         raise ValueError(f"the model's block {source.name!r} is {family}, not {source.family}.")
     return source._replace(family=family)
 
 
-def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
+def _prepare(file: InputFile, model: Mixture, arguments: Namespace) -> None:
     """Give a file's table a row for each sample, and the model's features under their names."""
-    cluster = file.setting(arguments, "cluster")
+    schema, cluster = model.schemas[file.name], file.setting(arguments, "cluster")
     if not schema.named:
         file.orient(cluster or "rows")
         _check_width(file, schema)
@@ -71,6 +79,10 @@ def _prepare(file: InputFile, schema: Schema, arguments: Namespace) -> None:
     file.orient(cluster or _find_samples(file, features))
     positions = _locate(features, file.table.columns)
     _check_absent(file, features, positions, arguments.allow_absent)
+    if file.name in model.links:  # a row's depth is measured on the other features too
+        positions = _locate(schema.columns, file.table.columns)
+        is_used = (positions >= 0) | schema.columns.isin(features)
+        features, positions = schema.columns[is_used], positions[is_used]
     file.table = file.table.iloc[:, positions].set_axis(features, axis=1)
     file.table = file.table.where(np.broadcast_to(positions >= 0, file.table.shape))
 

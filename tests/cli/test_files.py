@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import bgmm
 from tests.helpers import same_partition
 
 pytestmark = pytest.mark.usefixtures("quick_report")
@@ -67,3 +69,21 @@ def test_anndata_and_mudata_files_give_the_same_as_tables(shell, tables):
     assert "--gaussian-modality with one of ['beta', 'rna']" in error
     Path("cut.h5ad").write_bytes(Path("rna.h5ad").read_bytes()[:3000])
     assert "cut.h5ad: this is not a whole" in shell.fail("fit --gaussian cut.h5ad --out o")
+
+
+def test_counts_and_p_values_are_fitted_and_predicted_as_in_python(shell, tables):
+    rng, ids, truth = np.random.default_rng(0), tables[0].index, tables[2].to_numpy()
+    means = rng.lognormal(4, 1, (3, 40))[truth] * rng.uniform(0.3, 3, (60, 1))
+    counts = pd.DataFrame(rng.poisson(means), ids).add_prefix("g")
+    p_values = pd.DataFrame(rng.random((60, 3)) * 1e-6 ** np.eye(3)[truth], ids).add_prefix("tf")
+    counts.to_csv("c.csv")
+    p_values.to_csv("p.csv")
+    blocks = "--block rna=counts:c.csv --block binding=pvalues:p.csv"
+    shell.succeed(f"fit {blocks} --rna-top-variable 5 --out o {QUICK}")
+    assert same_partition(shell.labels("o"), truth)
+    model = bgmm.load("o/model.npz")
+    assert [type(link) for link in model.links.values()] == [bgmm.Counts, bgmm.PValues]
+    (5 * counts).to_csv("deep.csv")
+    for files in (blocks, "--block rna=deep.csv", "--block binding=p.csv"):
+        shell.succeed(f"predict o/model.npz {files} --out new")
+        assert shell.labels("new").equals(shell.labels("o"))

@@ -139,7 +139,7 @@ def test_one_cloud_is_summarised_in_flags(shell):
     ("flags", "message"),
     [
         ("--block mirna.csv", "NAME=FAMILY:FILE"),
-        ("--block mirna=poisson:mirna.csv", "one of gaussian, beta, categorical"),
+        ("--block mirna=poisson:mirna.csv", "one of gaussian, beta, counts, pvalues"),
         ("--block beta=beta:m.csv", "a name that no other block"),
         ("--heatmap figure.doc", "name a .pdf"),
         (f"{BLOCKS} --clinical-top-variable 1", "--top-variable takes Gaussian and Beta"),

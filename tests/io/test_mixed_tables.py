@@ -55,7 +55,11 @@ def test_tcgas_table_is_read_as_downloaded(tmp_path):
 
 @pytest.mark.parametrize(
     "keys",
-    ["case_id,project_id,case_submitter_id", "project.project_id,cases.case_id,cases.submitter_id"],
+    [
+        "case_id,project_id,case_submitter_id",
+        "project.project_id,cases.case_id,cases.submitter_id",
+        "race,case_id,case_submitter_id",
+    ],
 )
 def test_gdcs_rows_for_each_treatment_are_merged(tmp_path, keys):
     (path := tmp_path / "clinical.csv").write_text(
@@ -72,3 +76,10 @@ def test_gdcs_rows_for_each_treatment_are_merged(tmp_path, keys):
     }
     assert {"empty", "treatment"} < {*table.attrs["set_aside"]} - {*table}
     assert table.attrs["notes"][-1].endswith("missing: stage")
+
+
+def test_levels_that_look_alike_are_merged_or_named(tmp_path):
+    (path := tmp_path / "t.csv").write_text("id,site\na,C\xe9u\nb,Ce\u0301u\nc,c\xe9u.\n", "utf-8")
+    table = read_mixed_table(path)
+    assert table.site.tolist() == ["Céu", "Céu", "céu."]
+    assert table.attrs["notes"][0].startswith("'Céu' and 'céu.' are two levels of 'site'")

@@ -64,6 +64,9 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path, name, text, mes
 def test_another_quantity_can_be_taken(read):
     table = read(TOTALS + "A 3 0 3\nB 5 1 4\n", quantity="stranded_second")
     assert table.to_dict() == {"table": {"A": 3, "B": 4}}
+    for name in list(PROGRAMS)[:3]:
+        text = PROGRAMS[name].format(10, 20).replace(" ", "\t")
+        assert read(text, quantity="counts").table.tolist() == [3, 4]
 
 
 @pytest.mark.parametrize(
@@ -86,3 +89,10 @@ def test_a_lone_signal_is_refused_and_control_samples_are_no_signals(read):
     with pytest.raises(ValueError, match=r"'b\.Signal_A' is one of a pair"):
         read("ID_REF,a.Signal_A,a.Signal_B,b.Signal_A\ncg1,1,2,3\n")
     assert read("id,DNA methylated,DNA unmethylated,s1\ncg1,0.9,0.1,0.5\n").shape == (1, 3)
+
+
+def test_thousands_of_reads_are_not_taken_for_fractions(read):
+    text = "A\t1.096\nB\t20\n__no_feature\t9\n"
+    with pytest.raises(ValueError, match="no whole number of reads"):
+        read(text)
+    assert read(text, decimal=",").iloc[:, 0].tolist() == [1096, 20]

@@ -67,6 +67,7 @@ def read_table(
         The encoding of a text file; by default UTF-8, UTF-16 or Windows-1252, as detected.
     quantity : str, optional
         The column to take from files of one sample; by default TPM, or else unstranded counts.
+        "counts" stands for each program's column of reads.
 
     Returns
     -------

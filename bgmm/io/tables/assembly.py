@@ -30,6 +30,8 @@ def assemble(table: RawTable) -> pd.DataFrame:
     totals = [name for name in READ_TOTALS if name in ids]
     if totals and (frame := frame.drop(totals)).empty:
         raise ValueError("there are no rows of data, only totals of reads.")
+    if totals and not table.options.decimal:
+        checks.refuse_grouped_reads(frame)
     frame.attrs["set_aside"] = list(dict.fromkeys(aside + totals))
     return as_proportions(frame)
 

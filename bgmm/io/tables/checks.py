@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bgmm.io.tables.names import could_be_values, names_ids
+from bgmm.io.tables.names import HTSEQ_COUNT, could_be_values, names_ids
 from bgmm.io.tables.raw import RawTable, unnamed_column
 from bgmm.io.tables.records import SAMPLE_SIZE
 
@@ -97,6 +97,17 @@ def refuse_summary(frame: pd.DataFrame) -> None:
                     f"the last {kind}, {label!r}, is the {statistic} of the others and "
                     "not a measurement. Remove it, or rename it to keep it."
                 )
+
+
+def refuse_grouped_reads(frame: pd.DataFrame) -> None:
+    """Refuse STAR's or HTSeq's counts if their points seem to separate thousands."""
+    reads = frame.filter(["unstranded", HTSEQ_COUNT]).to_numpy()
+    broken = reads[reads > np.floor(reads)]
+    if len(broken) and broken.min() > 1 and np.nanmax(reads) < 1000:
+        raise ValueError(
+            f"{broken[0]:.3f} is no whole number of reads. If its point separates thousands, "
+            "pass decimal=','; if not, decimal='.'."
+        )
 
 
 def _some(names: list[str]) -> str:

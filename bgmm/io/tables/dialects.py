@@ -64,9 +64,11 @@ def check_gct_size(records: Iterator[Record], n_rows: int) -> None:
 def implied_names(cells: list[str], one_sample: bool) -> list[str] | None:
     """Return the header that STAR or HTSeq leaves out, if a first row is one of their data."""
     id_, *others = cells
-    if id_ in READ_TOTALS and len(others) == 3 and all(map(is_number, others)):
+    if id_ in READ_TOTALS and len(others) == 3:
         return ["gene_id", "unstranded", "stranded_first", "stranded_second"]
-    if not (one_sample and others) or names_ids(id_) or is_word(others[-1]):
+    if not (one_sample and others and others[-1]) or names_ids(id_):
+        return None
+    if is_word(others[-1]) and not re.match(r"ENS[A-Z]+\d", id_):
         return None
     attributes = [f"attribute_{slot}_id" for slot in range(1, len(others))]
     return None if any(map(is_number, others[:-1])) else ["gene_id", *attributes, HTSEQ_COUNT]

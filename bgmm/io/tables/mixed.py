@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ _UNKNOWN |= {word.lower() for word in PORTAL_MISSING}
 # With more distinct numbers than these, a few words are errors among measurements, not levels.
 _MOST_NUMBERED_LEVELS = 10
 # TCGA's and GDC's tables start with the portal's own keys. Data are named by the barcodes.
-_PORTAL_KEYS = {"bcrpatientuuid", "caseid", "casescaseid", "projectprojectid"}
+_PORTAL_KEYS = {"bcrpatientuuid", "caseid", "casescaseid", "projectid", "projectprojectid"}
 _BARCODES = ("bcrsamplebarcode", "samplessubmitterid", "samplesubmitterid")
 _PATIENTS = ("bcrpatientbarcode", "casesubmitterid", "casessubmitterid", "submitterid")
 _PORTAL_IDS = {*_PORTAL_KEYS, *_BARCODES, *_PATIENTS}
@@ -45,10 +46,23 @@ def assemble_mixed(table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
     frame.columns = [names[i] for i in kept]
     is_from_portal = _barcodes(table) is not None and squeeze(ids.name or "") in _PORTAL_IDS
     if table.options.unique_ids:
-        # A portal repeats its patients. Any other fault is still found on its line.
+        # A portal repeats its patients, so only blank ids and repeated headers are faults.
         rows = [id_ and f"{id_} {n}" for n, id_ in enumerate(ids)] if is_from_portal else ids
         checks.refuse_blanks_and_repeats(table, frame.set_axis(rows), kept)
-    return _by_patient(frame, table, wanted) if is_from_portal else frame
+    notes = [note for name, column in frame.items() if (note := _on_lookalikes(name, column))]
+    frame = _by_patient(frame, table, wanted) if is_from_portal else frame
+    frame.attrs["notes"] = notes + frame.attrs.get("notes", [])
+    return frame
+
+
+def _on_lookalikes(name: Any, column: pd.Series) -> str | None:
+    """Name two levels that may be one, typed in two ways. They may also differ, as Aa and AA do."""
+    seen: dict[str, str] = {}
+    for level in column.dropna().unique() if column.dtype.kind == "O" else ():
+        other = seen.setdefault(normalize("NFKC", level).casefold().rstrip("."), level)
+        if other != level:
+            return f"{other!r} and {level!r} are two levels of {name!r}. Spell one level one way"
+    return None
 
 
 def _barcodes(table: RawTable) -> int | None:
@@ -88,19 +102,19 @@ def _without_other_diseases(frame: pd.DataFrame, table: RawTable) -> pd.DataFram
 
 def as_level(cell: str) -> str | None:
     """Return a cell as the name of a class, or None if it is missing."""
-    # An odd space inside a name would make a second class that looks the same.
-    text = " ".join(unescape_formula(cell).split())
+    # An odd space or accent inside a name would make a second class that looks the same.
+    text = " ".join(normalize("NFC", unescape_formula(cell)).split())
     return None if text.lower() in _UNKNOWN else text
 
 
 def _named_ids(table: RawTable, first: int) -> int:
-    """Look further for the ids where the first column repeats, as a column of levels does."""
-    if squeeze(table.names[first]) in _PORTAL_KEYS and (barcodes := _barcodes(table)) is not None:
-        return barcodes
-    if names_ids(table.names[first]):
-        return first
-    distinct = (i for i, cells in table.text.items() if len(set(cells)) == len(cells))
-    return next((i for i in distinct if i == first or names_ids(table.names[i])), first)
+    """Look further for the ids where the first column repeats, as levels do, or is a UUID."""
+    distinct = [i for i, cells in table.text.items() if len(set(cells)) == len(cells)]
+    if not names_ids(table.names[first]):
+        first = next((i for i in distinct if i == first or names_ids(table.names[i])), first)
+    name, barcodes = table.names[first], _barcodes(table)
+    is_useless = squeeze(name) in _PORTAL_KEYS or not (first in distinct or names_ids(name))
+    return barcodes if is_useless and barcodes is not None else first
 
 
 def _column(table: RawTable, position: int, ids: pd.Index) -> Any:

@@ -11,14 +11,9 @@ import pandas as pd
 from bgmm.io.tables.names import HTSEQ_COUNT, find_features, squeeze
 from bgmm.support.phrases import counted, first_few
 
-# The column that is taken, by another that shows which program wrote the file.
-_QUANTITIES = {
-    "numreads": "tpm",  # salmon
-    "estcounts": "tpm",  # kallisto
-    "expectedcount": "tpm",  # RSEM
-    "strandedfirst": "unstranded",  # STAR: the only one that suits every kind of library
-    squeeze(HTSEQ_COUNT): squeeze(HTSEQ_COUNT),
-}
+# The read counts of salmon, kallisto, RSEM, STAR (those that suit any library) and HTSeq.
+_READS = ("numreads", "estcounts", "expectedcount", "unstranded", squeeze(HTSEQ_COUNT))
+COUNTS = "counts"
 # What programs and pipelines call their files and folders, which is no part of a sample's name.
 _STOCK_WORDS = (
     r"salmon|kallisto|rsem|star|htseq|quant|abundance|genes?|isoforms|results|counts?|out\.tab"
@@ -34,15 +29,20 @@ _CHANNEL = re.compile(
 )
 
 
-def quantity_of(table: pd.DataFrame) -> str | None:
-    """Return the column of values, if a known program wrote the table for one sample."""
+def quantity_of(table: pd.DataFrame, reads: bool = False) -> str | None:
+    """Return the column of TPM or else of reads, if a program wrote the table for one sample."""
     names = {squeeze(name): name for name in table.columns}
-    return next((names.get(taken) for sign, taken in _QUANTITIES.items() if sign in names), None)
+    counts = next((names[name] for name in _READS if name in names), None)
+    if "tpm" in names and (counts or names.keys() & {"length", "fpkm"}):
+        return counts if reads and counts else names["tpm"]
+    return counts if names.keys() & {"strandedfirst", squeeze(HTSEQ_COUNT)} else None
 
 
 def one_sample(table: pd.DataFrame, quantity: str | None) -> pd.Series:
     """Return the values of a file of one sample, named by their quantity if it has to be chosen."""
-    if not (name := quantity or quantity_of(table)) and table.shape[1] == 1:
+    is_open = quantity is None or (quantity == COUNTS and quantity not in table)
+    name = quantity_of(table, reads=quantity == COUNTS) if is_open else quantity
+    if not name and table.shape[1] == 1:
         return table.iloc[:, 0].rename(None)
     if name not in table:
         fault = f"there is no column {name!r}" if name else "each of several files is one sample"
@@ -127,7 +127,7 @@ def as_proportions(table: pd.DataFrame) -> pd.DataFrame:
             f"{lone[0]!r} is one of a pair of methylated and unmethylated signals, and the other "
             f"is absent. Add it, or pass annotations=[{lone[0]!r}] to leave the sample out."
         )
-    if table.shape[1] - len(set(table) - channels.keys()) > 2 * len(m):
+    if table.columns.isin(list(channels)).sum() > 2 * len(m):
         raise ValueError("a sample has more than one pair of signals. Give each pair its own name.")
     # Subtracting the background can leave a signal below 0.
     methylated = table[list(m.values())].set_axis(list(m), axis=1).clip(lower=0)
