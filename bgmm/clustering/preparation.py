@@ -32,7 +32,6 @@ from bgmm.transforms.covariates import DESIGN
 from bgmm.transforms.links import Asinh, Assay, Link, Linked, probed, sorted_columns
 
 _FEWEST_POINTS = 3  # that give a profile a shape
-_ABOVE_LOGS = 100  # no logarithm of a measurement is so large
 _FAINT = 0.05  # of the median cell: changes below it are noise, however large their ratio
 
 
@@ -209,7 +208,7 @@ def _knee(prepared: Prepared, name: str, options: Options) -> float:
         return 0.0
     cells = _some_rows(prepared.dataset, name)[0][:, probed(len(columns.high))]
     # Columns of very different sizes are modelled in their own units, even where none is skewed.
-    is_unlogged = highest > max(_ABOVE_LOGS, 10 * np.median(columns.high))
+    is_unlogged = highest > max(assays.ABOVE_LOGS, 10 * np.median(columns.high))
     if (is_unlogged or Asinh.choose(sorted_columns(cells)) < np.inf) and (cells > 0).any():
         return _FAINT * float(np.median(cells[cells > 0]))
     return 0.0

@@ -67,8 +67,9 @@ def block_shares(sample: Sample) -> pd.DataFrame:
     """See `FitResult.block_shares`."""
     rows = [_block(sample, name) for name in sample.blocks]
     table = pd.DataFrame(rows, pd.Index(list(sample.blocks), name="block"))
-    total = table.separation.sum()
-    table.insert(3, "share", table.separation / total if total else np.nan)
+    earned = (table.separation - table.chance).clip(0)
+    earned = earned if earned.any() else table.separation
+    table.insert(4, "share", earned / earned.sum() if earned.any() else np.nan)
     return table
 
 
@@ -78,10 +79,14 @@ def _block(sample: Sample, name: str) -> dict[str, Any]:
     alone = (densities + np.log(model.component_weights.clip(1e-300))).argmax(axis=1)
     weights = sample.weights * ~np.isnan(cells).all(axis=1)
     separation = _separation(sample, densities[:, : model.n_components])
+    n_selected = int(varies_by_cluster(model.parameters[name]).sum())
+    # A column of noise fits its own cluster's rows better, and the others' worse, by 1 / 2 n_k.
+    n_means = n_selected * model.n_components * (name in model.independent_parts()[1])
     return {
         "n_features": cells.shape[1],
-        "n_selected": int(varies_by_cluster(model.parameters[name]).sum()),
+        "n_selected": n_selected,
         "separation": separation if separation > _NOTHING else 0.0,
+        "chance": n_means / sample.weights.sum(),
         "agreement_alone": weights @ (alone == sample.codes) / (weights.sum() or np.nan),
     }
 

@@ -1,6 +1,6 @@
 """The built-in links of whole blocks: read counts, the shapes of profiles, and p-values."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -16,8 +16,10 @@ from bgmm.transforms.links import Asinh, Assay, Logit, probed, sorted_columns
 FEWEST_GENES = 20  # with fewer columns, a row's total is as likely its signal as its depth
 # Logs of fewer reads than this are biased by the depth, so it is added to the shallow rows' counts.
 _PSEUDOCOUNT, _SHALLOW = 4.0, 0.1
-_OUTLYING = 10  # deviations: a gene further out sways its row's depth no more
+# A gene with a greater share of all reads, or more deviations out, sways a row's depth no more.
+_DOMINANT, _OUTLYING = 0.01, 10
 _SCORES = 10  # the top of the usual rating scales
+ABOVE_LOGS = 100  # no logarithm of a measurement is so large
 _WHOLE = 0.2  # of the cells; values with one decimal are whole in a tenth
 _SIGNIFICANT = 0.001  # the threshold of Lee et al. (2002), for binding
 
@@ -26,8 +28,9 @@ _SIGNIFICANT = 0.001  # the threshold of Lee et al. (2002), for binding
 class Counts(Assay):
     """Read counts, with a row for each sample: ``custom={name: (bgmm.Counts(), table)}``.
 
-    They are modelled as log2(count / depth + pseudocount). A row's depth is its weighted
-    least-squares ratio to the fitted means, so it needs no other row, and holds for sparse counts.
+    They are modelled as log2(count / depth + pseudocount). A row's depth is its total over that of
+    the fitted means in the columns that it has, so it needs no other row. No one gene, such as a
+    globin, can dominate that total.
 
     Attributes
     ----------
@@ -44,9 +47,9 @@ class Counts(Assay):
     source = Bounded((0.0, LARGEST), "no read count; pass the counts before any log or centring")
 
     def fitted(self, cells: Array, weights: Array) -> Self:
-        """Measure the columns, scaled first by the rows' totals and then by their depths."""
-        link = replace(self, means=np.ones(cells.shape[1]), variances=np.full(cells.shape[1], 1e30))
-        for _ in range(3):  # the first round's totals are biased where cells are missing
+        """Measure the columns, on the scale of the median row."""
+        link = type(self)(np.ones(cells.shape[1]), np.full(cells.shape[1], LARGEST))
+        for _ in range(3):  # the depths and the means each rest on the other
             depths = link.depths(cells)
             if not (counted := weights * (depths > 0)).any():
                 return link
@@ -55,18 +58,17 @@ class Counts(Assay):
             )
             found = Gaussian().moments(cells * (median / depths[:, None]), counted[:, None])
             (means,), (variances,) = found.means_and_variances()
-            means = means.clip(0)
             variances = np.maximum(variances, means + 1e-12)  # no count is steadier than Poisson
-            link = type(self)(means, variances, _PSEUDOCOUNT * median / low)
+            link = type(self)(means.clip(0), variances, _PSEUDOCOUNT * median / low)
         return link
 
     def depths(self, cells: Array) -> Array:
         """Return the rows' depths (n,), which are NaN for those without a read."""
-        weights, counts = self.means / self.variances, np.nan_to_num(cells)
-        expected = (~np.isnan(cells) @ (weights * self.means)).clip(1e-300)
+        weights = np.minimum(_DOMINANT * self.means.sum() / (self.means + 1e-12), 1)
+        counts, expected = np.nan_to_num(cells), ~np.isnan(cells) @ (weights * self.means) + 1e-12
         most = self.means + _OUTLYING * np.sqrt(self.variances + 1)
-        depths = np.minimum(counts, np.outer(counts @ weights / expected, most)) @ weights
-        return np.where(depths > 0, depths / expected, np.nan)
+        totals = np.minimum(counts, np.outer(counts @ weights / expected, most)) @ weights
+        return np.where(totals > 0, totals / expected, np.nan)
 
     def to_line(self, cells: Array) -> tuple[Array, Array | None]:
         """Return the values, and the log slopes at each row's depth."""
@@ -116,7 +118,7 @@ def are_counts(cells: Array, highs: Array) -> bool:
         return False
     # RSEM and salmon share some reads out in fractions. Unlike TPM, their totals still differ.
     is_whole = np.mean(positive == np.round(positive)) > _WHOLE
-    if not is_whole and not (has_zeros and totals.std() > 0.1 * totals.mean()):
+    if not (is_whole or (has_zeros and top > ABOVE_LOGS and totals.std() > 0.1 * totals.mean())):
         return False
     some = some[:, np.nansum(some, axis=0) > _SCORES]
     ratios = np.nanvar(some, axis=0) / np.nanmean(some, axis=0)
@@ -143,9 +145,10 @@ class Profiles(Assay):
         ordered = sorted_columns(cells)
         scale = type(self.scale).of(ordered, self.scale.choose(ordered))
         if scale.n_logged and np.nanmin(cells) >= 0:
-            depths = Counts().fitted(cells.T, np.ones(len(ordered))).depths(cells.T)
-            knees = scale.table[0]
-            knees[:] = np.median(knees[knees > 0]) * np.nan_to_num(depths, nan=1.0)
+            # Totals would lend the profile of the most expressed genes to all the others.
+            logs, knees = np.ma.log(np.nan_to_num(cells)), scale.table[0]
+            ratios = np.ma.median(logs - logs.mean(axis=1, keepdims=True), axis=0).filled(0.0)
+            knees[:] = np.median(knees[knees > 0]) * np.exp(ratios)
         elif isinstance(scale, Asinh):  # logging only some of a row would bend it
             scale.table[:] = 0.0
         return type(self)(scale)
@@ -251,7 +254,8 @@ def are_p_values(cells: Array) -> bool:
     upper, near_one = np.histogram(inside, 3, (0.4, 1))[0], np.count_nonzero(inside > 0.99)
     # Even null p-values are tiny as often as the threshold says; methylation is U-shaped instead.
     has_tiny = np.count_nonzero(inside < _SIGNIFICANT) > _SIGNIFICANT / 2 * len(inside)
-    return bool(has_tiny and 3 * upper.min() > upper.max() and near_one < 0.1 * upper.sum())
+    is_even = 3 * upper.min() > upper.max() and near_one < 0.1 * upper.sum()
+    return bool(has_tiny and is_even and 2 * (cells > 0.4).sum() > (cells <= 0.4).sum())
 
 
 ASSAYS: dict[str, type[Assay]] = {

@@ -10,12 +10,14 @@ from scipy.special import expit
 
 import bgmm
 from bgmm.support.agreement import adjusted_rand_index
-from experiments.corpus import SEEDS, LabelledTable, read_labelled
+from experiments.corpus import SEEDS, LabelledTable
 from experiments.peers.inputs import real_blocks
 
 type Block = np.ndarray | None
 
-YEAST_SETS = ("yeast_cellcycle/core", "yeast_cellcycle", "yeast_cellcycle/all_genes")
+COURSES = ("alpha", "cdc15", "cdc28")
+REGULATORS = (("MBP1", "SWI6"), ("SWI5", "ACE2"), ("FKH2", "NDD1"))  # of G1, M/G1 and G2/M
+_ENRICHED = 1e-4  # about 0.05 over the 500 tests of a row of the table
 HISTONES = ("YBL002W", "YBL003C", "YBR009C", "YBR010W", "YDR224C", "YDR225W", "YNL030W", "YNL031C")
 
 
@@ -59,9 +61,16 @@ def repeatability(tables: Sequence[LabelledTable]) -> pd.DataFrame:
 
 
 def yeast(folder: Path) -> pd.DataFrame:
-    """For each yeast set, the agreement with peak phases and where the histone genes go."""
-    tables = (read_labelled(folder, name, "peak_phase", "yeast") for name in YEAST_SETS)
-    return pd.DataFrame(map(_yeast_row, tables))
+    """How the modules of yeast genes agree with their known classes, in random column orders."""
+
+    def read(name: str) -> pd.DataFrame:
+        return pd.read_csv(next(folder.glob(f"{name}.csv*")), index_col=0)
+
+    genes, binding, labels = (read(f"yeast_cellcycle/{n}") for n in ("gaussian", "beta", "labels"))
+    courses = {"all columns": genes} | {name: genes.filter(like=name) for name in COURSES}
+    rows = [_yeast_row(n, part, binding, labels["peak_phase"], 8) for n, part in courses.items()]
+    genes, labels = (read(f"more/genes_yeast_galactose/{n}") for n in ("gaussian", "labels"))
+    return pd.DataFrame([*rows, _yeast_row("galactose", genes, None, labels["label"], 4)])
 
 
 def _twins_k(table: LabelledTable, seed: int) -> int:
@@ -116,29 +125,58 @@ def _repeatability_row(change: object, pairs: pd.DataFrame) -> dict[str, object]
     }
 
 
-def _yeast_score(table: LabelledTable, seed: int) -> dict[str, float]:
-    labels = default_labels(table.gaussian, table.beta, seed)
-    histones = labels[table.classes.index.isin(HISTONES)]
-    home = pd.Series(histones).mode().iloc[0]
-    return {
-        "K": count_clusters(labels),
-        "ARI": table.agreement(labels),
+def _yeast_score(
+    genes: pd.DataFrame, binding: pd.DataFrame | None, classes: pd.Series, k: int, seed: int
+) -> dict[str, float]:
+    table = LabelledTable("genes", "yeast", None, None, classes.reindex(genes.index))
+    ids = table.subsample(seed).classes.index
+    blocks = [
+        None if block is None else block.loc[ids].sample(frac=1, axis=1, random_state=seed)
+        for block in (genes, binding)
+    ]
+    given, found = (
+        bgmm.fit(*blocks, method="modules", n_components=n, random_state=seed, n_jobs=1)
+        for n in (k, None)
+    )
+    scores = {
+        name: table.subsample(seed).agreement(result.labels[ids].to_numpy())
+        for name, result in (("given", given), ("found", found))
+    }
+    histones = found.labels[found.labels.index.isin(HISTONES)]
+    return scores | {
+        "K": found.n_components,
         "histones": len(histones),
-        "together": 0 if home == -1 else (histones == home).sum(),  # outliers are no cluster
-        "with them": (labels == home).sum(),
+        "together": max(histones.value_counts(), default=0),
+        "marked": 0 if binding is None else _count_marked(found.labels, binding.loc[ids]),
     }
 
 
-def _yeast_row(table: LabelledTable) -> dict[str, object]:
-    scores = pd.DataFrame(_yeast_score(table.subsample(seed), seed) for seed in SEEDS)
-    return {
-        "set": table.name,
-        "genes": len(table.classes),
-        "K": _span(scores["K"]),
-        "ARI": f"{scores['ARI'].mean():z.3f} ± {scores['ARI'].std():.3f}",
-        "histones together": f"{scores['together'].sum()} of {scores['histones'].sum()}",
-        "genes with them": _span(scores["with them"]),
+def _count_marked(labels: pd.Series, binding: pd.DataFrame) -> int:
+    """Count the pairs of `REGULATORS` of which one's targets are enriched in some module."""
+    from scipy.stats import hypergeom
+
+    bound, sizes = (binding < 0.001).groupby(labels).sum(), labels.value_counts().sort_index()
+    tails = bound.apply(lambda hits: hypergeom.sf(hits - 1, len(labels), hits.sum(), sizes).min())
+    return sum(tails[list(pair)].min() < _ENRICHED for pair in REGULATORS)
+
+
+def _yeast_row(
+    name: str, genes: pd.DataFrame, binding: pd.DataFrame | None, classes: pd.Series, k: int
+) -> dict[str, object]:
+    scores = pd.DataFrame(_yeast_score(genes, binding, classes, k, seed) for seed in SEEDS)
+    means, total = scores.mean(), scores.sum().astype(int)
+    row = {
+        "set": name,
+        "given K": k,
+        "ARI at that K": f"{means['given']:z.3f} ± {scores['given'].std():.3f}",
+        "K found": _span(scores["K"]),
+        "ARI": f"{means['found']:z.3f} ± {scores['found'].std():.3f}",
     }
+    known = {
+        "histones together": f"{total['together']} of {total['histones']}",
+        "regulators found": f"{total['marked']} of {len(REGULATORS) * len(scores)}",
+    }
+    return row | (dict.fromkeys(known, "") if binding is None else known)
 
 
 def _span(counts: pd.Series) -> str:
