@@ -148,7 +148,7 @@ def on_search(options: Options, sampled: Sampled, candidates: Runs) -> list[str]
             "searched. Widen n_components to see whether it turns."
         )
     repeats = sampled.repeats
-    if repeats.are_copies and len(tried) > 1 and options.method == "auto":
+    if repeats.are_copies and len(tried) > 1 and options.method in _SEARCHING:
         notes.append(
             "Some rows are repeated or weighted. Copies are no new evidence, so K was chosen on "
             f"the {len(repeats.firsts):,} distinct rows."

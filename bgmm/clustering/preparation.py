@@ -19,7 +19,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.catalog import title
 from bgmm.families.continuous import continuous_among
 from bgmm.families.gaussian import Gaussian
-from bgmm.families.structure import AUTO
+from bgmm.families.structure import AUTO, FACTOR
 from bgmm.model.cohort import some_positions
 from bgmm.model.mixture import Mixture
 from bgmm.search.options import Options
@@ -107,7 +107,7 @@ def prepare(
     informative_columns(facts)
     every = {name: np.arange(width) for name, width in dataset.table.widths.items()}
     prepared = Prepared(dataset, facts, every, (), [])
-    prepared = _linked(prepared, _links(prepared, links, options), workers)
+    prepared = _linked(prepared, _links(prepared, links, options), options, workers)
     prepared = _informative(_most_variable(prepared, options, workers), facts)
     prepared = _with_log_jacobian(_informative(prepared, prepared.profile), dataset, workers)
     sampled = prepared.sample(options)
@@ -132,6 +132,10 @@ def _links(prepared: Prepared, given: Mapping[str, Link], options: Options) -> d
         rows = functools.cache(functools.partial(_some_rows, prepared.dataset, name))
         if link := _link_for(prepared, name, given.get(name), options, rows):
             links[name] = link.fitted(*rows()) if isinstance(link, Assay) else link
+    if isinstance(start := options.init, Mixture):  # its parameters are on its own links' scales
+        for name in links.keys() & start.links.keys() - given.keys():
+            if start.schemas[name].columns.equals(prepared.dataset.names(name)):
+                links[name] = start.links[name]
     return links
 
 
@@ -146,7 +150,7 @@ def _link_for(
     width, is_modules = len(columns.low), options.method == "modules"
     if given and not (is_modules and isinstance(given, assays.Counts)):  # whose rows are genes
         return given
-    if isinstance(start := options.init, Mixture):  # its parameters are on its own scale
+    if isinstance(start := options.init, Mixture):
         return link if isinstance(link := start.links.get(name), Assay) else None
     if is_modules and family.has_ends and assays.are_p_values(rows()[0]):
         return assays.PValues()
@@ -155,15 +159,21 @@ def _link_for(
     may_be_counts = width >= assays.FEWEST_GENES and columns.low.min() >= 0
     if options.method == AUTO and isinstance(family, Gaussian) and may_be_counts:
         return assays.Counts() if assays.are_counts(rows()[0], columns.high) else None
-    return given
+    return None
 
 
-def _linked(prepared: Prepared, links: Mapping[str, Link], workers: Workers) -> Prepared:
+def _linked(
+    prepared: Prepared, links: Mapping[str, Link], options: Options, workers: Workers
+) -> Prepared:
     if not links:
         return prepared
     # A block that asked for a covariance of its own keeps it.
     families = dict(prepared.dataset.families)
     families |= {n: link.family for n, link in links.items() if type(families[n]) is not Gaussian}
+    # Independent columns would take shallow rows, with their zeros and noise, for outliers.
+    if not isinstance(options.init, Mixture):
+        joined = factor_blocks(under(prepared.dataset, options).families, options)
+        families |= {n: Gaussian(FACTOR) for n in joined if isinstance(links.get(n), assays.Counts)}
     prepared = replace(prepared, dataset=replace(prepared.dataset, families=families))
     no_design = np.zeros((prepared.dataset.table.n_rows, 1), "f4")
     prepared = prepared.adjusted(Linked(links), links, no_design, workers)

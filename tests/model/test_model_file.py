@@ -15,6 +15,7 @@ from tests.helpers import COVARIANCES
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "model-v1.npz"
 VERSION_2 = VERSION_1.with_name("model-v2.npz")
 VERSION_3 = VERSION_1.with_name("model-v3.npz")
+VERSION_4 = VERSION_1.with_name("model-v4.npz")
 
 
 class Rates(NamedTuple):
@@ -202,6 +203,19 @@ def test_the_version_3_file_predicts_what_scipy_does():
     assert model.predict(**new, covariates=covariates).tolist() == [*joint.argmax(axis=1)[:3], -1]
 
 
+def test_the_version_4_file_predicts_what_scipy_does():
+    counts = np.array([[90.0, 25, 600], [700, 30, 2000], [11, 9, 0]])
+    depths = (counts / [100, 50, 850]).mean(axis=1, keepdims=True)  # each gene is over the cap
+    shifted = counts[:, :2] / depths + 4
+    densities = [
+        weight * stats.norm(means, np.sqrt([0.5, 0.25])).pdf(np.log2(shifted)).prod(axis=1)
+        for weight, means in [(0.6, [7, 5]), (0.4, [6, 6])]
+    ]
+    expected = np.log(np.sum(densities, axis=0) / (np.log(2) * shifted * depths).prod(axis=1))
+    table = pd.DataFrame(counts, columns=["A", "B", "other"])
+    assert_allclose(bgmm.load(VERSION_4).score_samples(table), expected)
+
+
 @pytest.mark.parametrize("covariance", ["factor", "diag"])
 def test_further_blocks_and_covariates_need_no_families(blocks, tmp_path, covariance):
     gaussian, beta = blocks
@@ -240,7 +254,7 @@ def contents(path):
     return json.loads(arrays.pop("header").tobytes()), arrays
 
 
-@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2, VERSION_3])
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2, VERSION_3, VERSION_4])
 def test_saving_writes_the_same_entries_as_earlier_versions(tmp_path, fixture):
     bgmm.load(fixture).save(tmp_path / "again.npz")
     (header, arrays), (expected_header, expected) = map(contents, [tmp_path / "again.npz", fixture])
