@@ -59,7 +59,7 @@ class Counts(Assay):
             found = Gaussian().moments(cells * (median / depths[:, None]), counted[:, None])
             (means,), (variances,) = found.means_and_variances()
             variances = np.maximum(variances, means + 1e-12)  # no count is steadier than Poisson
-            link = type(self)(means.clip(0), variances, _PSEUDOCOUNT * median / low)
+            link = type(self)(means.clip(0), variances, float(_PSEUDOCOUNT * median / low))
         return link
 
     def depths(self, cells: Array) -> Array:
@@ -82,7 +82,7 @@ class Counts(Assay):
 
     def noisiness(self, cells: Array) -> Array:
         """Scale the Poisson part of the columns' variances by each row's depth."""
-        poisson = (self.means / self.variances).sum() / max(np.count_nonzero(self.means), 1)
+        poisson = (self.means / self.variances).sum() / (np.count_nonzero(self.means) or 1)
         return 1 + poisson * np.nan_to_num(1 / self.depths(cells) - 1)
 
     def to_arrays(self) -> dict[str, Array]:
