@@ -99,7 +99,7 @@ class Counts(Assay):
     def in_words(self) -> str:
         """Give the formula."""
         return (
-            "held read counts, which were scaled for each row's depth and logged, as "
+            "held read counts, which were divided by each row's depth and put on a log scale, as "
             f"log2(count / depth + {self.pseudocount:.3g})"
         )
 
