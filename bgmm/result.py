@@ -2,21 +2,27 @@
 
 import functools
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from bgmm.diagnostics.names import Names, with_cluster_names
 from bgmm.diagnostics.sample import Result
+from bgmm.model import answers, prediction
 
 # Annotations keep these names in quotes: `inspect.signature` evaluates unquoted ones, and fails.
 if TYPE_CHECKING:
     from bgmm.diagnostics.associations import Agreement
+    from bgmm.diagnostics.factors import RotatedFactors
     from bgmm.diagnostics.intervals import Intervals
     from bgmm.diagnostics.likelihood_ratio import LikelihoodRatioTest
     from bgmm.diagnostics.stability import Stability
+    from bgmm.diagnostics.survival import Survival
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class FitResult(Result):
     """The chosen model, each row's cluster, and the evidence for the choice.
 
@@ -47,7 +53,44 @@ class FitResult(Result):
         A row for each K and structure, and one for each run.
     computed : dict
         Costly answers, such as the latest `intervals`, which plots and the report reuse.
+    names : Names
+        The words for the rows and blocks, which `named` sets.
     """
+
+    names: Names = field(default_factory=Names)
+
+    def named(
+        self,
+        *,
+        rows: str | None = None,
+        blocks: Mapping[str, str] | None = None,
+        clusters: Mapping[Any, str] | Sequence[str] | None = None,
+    ) -> Self:
+        """Return the result with your own names in its figures, summary and report.
+
+        Parameters
+        ----------
+        rows : str, optional
+            A plural noun, such as "tumours".
+        blocks : dict, optional
+            Such as ``{"beta": "methylation"}``. Tables and arguments keep the blocks' keys.
+        clusters : dict or list, optional
+            Such as ``{0: "Basal"}``. The labels, the tables and the model take these too, and
+            what was `computed` for the old names is dropped.
+        """
+        result = replace(self, names=self.names.changed(self.model, rows, blocks))
+        if clusters is None:
+            result.computed.update(self.computed)
+            return result
+        model = with_cluster_names(self.model, clusters)
+        table = self.dataset.table.restricted(model.kept, False)
+        ids = self.dataset.index if self.dataset.ids is None else self.dataset.ids
+        labels, responsibilities = prediction.evaluate(
+            model,
+            replace(self.dataset, table=table, ids=ids),
+            [answers.LABELS, answers.RESPONSIBILITIES],
+        )
+        return replace(result, model=model, labels=labels, responsibilities=responsibilities)
 
     def summary(self) -> str:
         """Return the result as readable text."""
@@ -111,23 +154,55 @@ class FitResult(Result):
 
         return markers(self, n)
 
-    def associations(self, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    def associations(
+        self, table: pd.DataFrame | pd.Series, *, survival: tuple[Any, Any] | None = None
+    ) -> pd.DataFrame:
         """Measure how strongly each column of a table, by row id, goes with the clusters.
+
+        `survival` names a time and an event column. Usual names, such as OS_MONTHS and OS_STATUS,
+        are paired without it. Both then get the log-rank test.
 
         Returns
         -------
         DataFrame
-            By annotation, strongest first: its `kind` ("numeric" or "categorical"), the `n_rows`
-            that have it, the `strength` from 0 to 1 (the ranks' correlation ratio, or Cramér's V),
-            the `p_value`, the `cluster` that stands out most, and the level, "high" or "low" that
-            it is `marked_by`.
+            By annotation, strongest first: its `kind` ("numeric", "categorical", "survival", or
+            "censored" for a time that cannot be tested), the `n_rows` that were tested, the
+            `strength` from 0 to 1, the `p_value`, the `cluster` that stands out most, and the
+            level, "high", "low", "better" or "worse" that it is `marked_by`.
         """
         from bgmm.diagnostics.associations import associations
 
-        return associations(self, table)
+        return associations(self, table, survival)
+
+    def factors(self, n_factors: int | None = None) -> "RotatedFactors":  # noqa: UP037
+        """Find the gradients along which the rows differ, under any model.
+
+        They are the continuous blocks' leading principal components, rotated so that each lies in
+        few blocks and features. By default there are as many as stand out from noise, up to 10.
+        """
+        from bgmm.diagnostics.factors import factors
+
+        self.computed["factors"] = factors(self, n_factors)
+        return self.computed["factors"]
+
+    def survival(self, time: Any, event: Any) -> "Survival":  # noqa: UP037
+        """Compare the clusters' survival by Kaplan-Meier curves and the log-rank test.
+
+        Parameters
+        ----------
+        time, event : Series or dict by row id, or array-like of shape (n,)
+            An event is 1, True, "Dead" or "1:DECEASED", and censoring 0, False, "Alive" or
+            "0:LIVING". Rows that lack either, and the noise, are left out.
+        """
+        from bgmm.diagnostics.survival import survival
+
+        self.computed["survival"] = survival(self, time, event)
+        return self.computed["survival"]
 
     def criterion_choices(self) -> pd.DataFrame:
         """Say which K each criterion prefers among the candidates that were fitted.
+
+        The default's own criterion shaped those, so a fit with another `criterion=` can differ.
 
         Returns
         -------
@@ -302,6 +377,7 @@ class FitResult(Result):
         *,
         classes: Any = None,
         annotations: pd.DataFrame | None = None,
+        survival: tuple[Any, Any] | None = None,
         bootstrap: bool = False,
     ) -> None:
         """Write one self-contained HTML page of tables and plots.
@@ -313,9 +389,12 @@ class FitResult(Result):
             Known classes to compare the clusters with.
         annotations : DataFrame, optional
             By row id. Its columns are drawn over the heat map and compared with the clusters.
+        survival : pair, optional
+            A time and an event: two columns of `annotations` by name, or two Series. By default
+            the page shows the latest `survival`, if any.
         bootstrap : bool
             Whether to compute the intervals, stability and test that are not yet in `computed`.
         """
         from bgmm.report.page import write_report
 
-        write_report(self, path, classes, annotations, bootstrap)
+        write_report(self, path, classes, annotations, survival, bootstrap)

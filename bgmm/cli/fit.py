@@ -28,7 +28,9 @@ from bgmm.cli.inputs import (
 )
 from bgmm.cli.wording import in_flags, listed
 from bgmm.data.alignment import matching, respelled
+from bgmm.diagnostics.associations import survival_columns
 from bgmm.diagnostics.summary import summarise
+from bgmm.diagnostics.survival import FollowUp
 from bgmm.fitting import fit
 from bgmm.io.output import atomic_folder, write_csv
 from bgmm.methods import STARTS
@@ -56,6 +58,7 @@ def run(arguments: Namespace) -> str:
         notes += [*covariates.notes, _on_covariates(covariates)]
     if annotations := read_sample_table(arguments, "annotation_table", ids):
         notes += annotations.notes
+    _check_survival(annotations, arguments.survival)
     result = fit(**_blocks(files), **options)
     table = _by_result_ids(annotations, result, notes) if annotations else None
     result = dataclasses.replace(result, notes=[*notes, *map(in_flags, result.notes)])
@@ -121,6 +124,14 @@ def _on_covariates(file: InputFile) -> str:
     return f"{file.path}: took {taken}.{cure}"
 
 
+def _check_survival(file: InputFile | None, pair: list[str] | None) -> None:
+    """Find what is wrong with the two columns before the fit, and not after it."""
+    if pair and not file:
+        raise ValueError("--survival names two columns of a table; add --annotation-table FILE.")
+    if pair and file:
+        FollowUp.read(*(file.table.iloc[:, at] for at in survival_columns(file.table, pair)))
+
+
 def _by_result_ids(file: InputFile, result: FitResult, notes: list[str]) -> pd.DataFrame:
     """Match the ids once, and not in each table and picture that uses them."""
     return file.table.set_axis(respelled(file.path, file.table.index, result.labels.index, notes))
@@ -136,15 +147,16 @@ def _write(result: FitResult, annotations: pd.DataFrame | None, arguments: Names
             write_csv(table, drafts / name, index=False)
         result.model.save(drafts / MODEL)
         (drafts / _SUMMARY).write_text(f"{summary}\n", "utf-8", "backslashreplace")
-        result.report(drafts / _REPORT, annotations=annotations)
+        result.report(drafts / _REPORT, annotations=annotations, survival=arguments.survival)
         if arguments.heatmap:
-            write_heatmap(result, annotations, arguments.heatmap)
+            write_heatmap(result, annotations, tables, arguments.heatmap)
     remove_stale(arguments.out, written := [*_OUTPUTS, *tables])
     figure = f"\nDrew {arguments.heatmap}" * bool(arguments.heatmap)
     return f"{summary}\n\nWrote to {arguments.out}: {', '.join(written)}{figure}"
 
 
 def _summary(result: FitResult) -> str:
-    summary = summarise(result)
-    warnings, advice = (list(map(in_flags, lines)) for lines in (summary.warnings, summary.advice))
-    return summary._replace(warnings=warnings, advice=advice).as_text()
+    summary = summarise(result, in_shell=True)
+    if survival := result.computed.get("survival"):
+        summary.facts["Survival"] = survival.describe()
+    return summary._replace(warnings=list(map(in_flags, summary.warnings))).as_text()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bgmm.diagnostics.associations import strongest_columns
 from bgmm.io.output import atomic_path, write_csv
 from bgmm.result import FitResult
 from bgmm.search.criteria import EBC
@@ -17,6 +18,8 @@ ASSIGNMENTS = ("labels.csv", "responsibilities.csv")
 MODEL, CRITERIA = "model.npz", "criteria.csv"
 MARKERS, PARAMETERS = "markers.csv", "parameters.csv"
 STABILITY, ASSOCIATIONS = "stability.csv", "associations.csv"
+SCORES, LOADINGS, VARIANCE = "factor_scores.csv", "factor_loadings.csv", "factor_variance.csv"
+FOLLOWED, SURVIVAL = "factor_associations.csv", "survival.csv"
 # Users keep files of these names too, so ours are told by how they start.
 _HEADERS = {
     ASSIGNMENTS[0]: b"id,cluster,probability",
@@ -24,6 +27,11 @@ _HEADERS = {
     PARAMETERS: b"cluster,block,feature,parameter,value",
     STABILITY: b"cluster,jaccard,",
     ASSOCIATIONS: b"annotation,kind,",
+    SCORES: b"id,factor_1",
+    LOADINGS: b"block,feature,factor_1",
+    VARIANCE: b"factor,block,variance_explained",
+    FOLLOWED: b"annotation,factor,kind,",
+    SURVIVAL: b"cluster,rows,events,expected,",
 }
 
 _RESAMPLES, _FEW_RESAMPLES, _MANY_CELLS = 100, 20, 10**6
@@ -75,34 +83,53 @@ def _is_result(path: Path) -> bool:
 
 def table_names(arguments: Namespace) -> list[str]:
     """Return the files that the arguments ask for."""
-    optional = {STABILITY: arguments.resamples != 0, ASSOCIATIONS: arguments.annotation_table}
-    return [CRITERIA, MARKERS, PARAMETERS, *(name for name, wanted in optional.items() if wanted)]
+    optional = {STABILITY: arguments.resamples != 0, SURVIVAL: arguments.survival}
+    optional |= dict.fromkeys([ASSOCIATIONS, FOLLOWED], arguments.annotation_table)
+    always = [CRITERIA, MARKERS, PARAMETERS, SCORES, LOADINGS, VARIANCE]
+    return [*always, *(name for name, wanted in optional.items() if wanted)]
 
 
 def result_tables(
     result: FitResult, annotations: pd.DataFrame | None, arguments: Namespace
 ) -> dict[str, pd.DataFrame]:
-    """Compute the tables, by the names of their files."""
-    found = {
-        CRITERIA: _criteria(result),
-        MARKERS: result.markers(arguments.markers),
-        PARAMETERS: _parameters(result),
-    }
+    """Compute the tables, by the names of their files. One cluster is compared with nothing."""
+    factors, pair = result.factors(), arguments.survival
+    shares = factors.variance_explained.stack().rename("variance_explained")
+    found = {CRITERIA: _criteria(result), PARAMETERS: _parameters(result)}
+    if result.n_components > 1:
+        found |= _between_clusters(result, annotations, arguments)
+    found[SCORES] = factors.scores.rename_axis("id").reset_index()
+    found |= {LOADINGS: factors.loadings.reset_index(), VARIANCE: shares.reset_index()}
+    if annotations is not None:
+        found[FOLLOWED] = factors.associations(annotations, survival=pair).reset_index()
+    if annotations is not None and pair:
+        survival = result.survival(*(annotations[name] for name in pair))
+        found[SURVIVAL] = survival.table.assign(p_value=survival.p_value).reset_index()
+    return found
+
+
+def _between_clusters(
+    result: FitResult, annotations: pd.DataFrame | None, arguments: Namespace
+) -> dict[str, pd.DataFrame]:
+    found = {MARKERS: result.markers(arguments.markers)}
     if arguments.resamples != 0:
         try:
             found[STABILITY] = _stability(result, arguments)
         except ValueError as error:  # the fit is worth having without it
             warnings.warn(f"{STABILITY} was not written: {error}", stacklevel=1)
     if annotations is not None:
-        found[ASSOCIATIONS] = result.associations(annotations).reset_index()
+        table = result.associations(annotations, survival=arguments.survival)
+        found[ASSOCIATIONS] = table.reset_index()
     return found
 
 
-def write_heatmap(result: FitResult, annotations: pd.DataFrame | None, path: Path) -> None:
+def write_heatmap(
+    result: FitResult, annotations: pd.DataFrame | None, tables: dict[str, pd.DataFrame], path: Path
+) -> None:
     """Draw the heat map, in the format that the file's suffix names."""
     if annotations is not None:  # those that go with the clusters most, as in the report
-        strongest = result.associations(annotations).index[:_TRACKS]
-        annotations = annotations.loc[:, annotations.columns.isin(strongest)]
+        ranked = tables.get(ASSOCIATIONS, tables[FOLLOWED]).set_index("annotation")
+        annotations = strongest_columns(annotations, ranked, _TRACKS)
     figure = Figure((10, 7.5), layout="constrained")
     result.plot("heatmap", annotations=annotations, ax=figure.add_subplot())
     with atomic_path(path) as draft:

@@ -1,36 +1,116 @@
 """How the clusters go with what else is known of the rows: annotations, and known classes."""
 
+import contextlib
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from pandas.api.types import is_hashable, is_list_like
 from scipy import special
 
 from bgmm.data.alignment import per_row
-from bgmm.data.dataset import encode_labels
+from bgmm.data.dataset import Dataset, encode_labels
 from bgmm.data.design import is_measurement
 from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.survival import FollowUp, censored_columns
 from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy, contingency_table
 from bgmm.support.arrays import Array
+from bgmm.support.phrases import first_few
 
 _COLUMNS = ["kind", "n_rows", "strength", "p_value", "cluster", "marked_by"]
 
+type Pair = tuple[Any, Any]
+# A strength, a chi-squared statistic and its degrees, the cluster that stands out, and by what.
+type Measured = tuple[float, float, int, int, Any]
 
-def associations(result: Result, table: Any) -> pd.DataFrame:
+
+def associations(result: Result, table: Any, survival: Pair | None = None) -> pd.DataFrame:
     """See `FitResult.associations`."""
-    table, names = aligned_annotations(result, table), result.model.component_names
-    codes = names.get_indexer(np.asarray(result.labels))
-    rows = [_association(column, codes, names) for _, column in table.items()]
-    found = pd.DataFrame(rows, table.columns.to_flat_index().rename("annotation"), _COLUMNS, object)
+    table, names = aligned_annotations(result.dataset, table), result.model.component_names
+    codes, rows = names.get_indexer(np.asarray(result.labels)), []
+    for kind, values, known in _annotations(table, survival):
+        known = known & (codes < result.n_components) if kind == "survival" else known
+        present, groups = np.unique(codes[known], return_inverse=True)
+        found = _across(kind, values.take(np.flatnonzero(known)), groups) if groups.any() else None
+        rows.append((kind, known.sum(), *_verdict(found, names[present])))
+    return _tabulated(rows, table.columns.to_flat_index(), _COLUMNS)
+
+
+def factor_associations(
+    dataset: Dataset, scores: pd.DataFrame, table: Any, survival: Pair | None
+) -> pd.DataFrame:
+    """See `RotatedFactors.associations`."""
+    table, rows = aligned_annotations(dataset, table), []
+    for kind, values, known in _annotations(table, survival):
+        at = np.flatnonzero(known & scores.notna().all(axis=1).to_numpy())
+        values = values.take(at) if len(at) else None
+        for factor, own in scores.iloc[at].items():
+            strength, p, _, mark = _verdict(_along(kind, values, own) if len(at) > 2 else None)
+            rows.append((factor, kind, len(at), strength, p, mark))
+    columns = ["factor", *(name for name in _COLUMNS if name != "cluster")]
+    return _tabulated(rows, table.columns.to_flat_index().repeat(scores.shape[1]), columns)
+
+
+def _tabulated(rows: list[Any], annotations: pd.Index, columns: list[str]) -> pd.DataFrame:
+    found = pd.DataFrame(rows, annotations.rename("annotation"), columns, object)
     found = found.astype({"n_rows": int, "strength": float, "p_value": float})
     return found.sort_values("strength", ascending=False, kind="stable")
 
 
-def aligned_annotations(result: Result, table: Any) -> pd.DataFrame:
-    """Return an annotation table with a row for each of the result's, by position."""
+def _verdict(found: Measured | None, clusters: Any = None) -> tuple[Any, ...]:
+    if found is None or not found[2]:
+        return np.nan, np.nan, None, None
+    strength, statistic, degrees, at, mark = found
+    most_marked = (None if clusters is None else clusters[at], mark) if strength else (None, None)
+    return strength, special.chdtrc(degrees, statistic), *most_marked
+
+
+def _annotations(table: pd.DataFrame, survival: Pair | None) -> list[tuple[str, Any, Array]]:
+    """Return each column's kind, its values, and which rows (n,) can be tested on it."""
+    found: list[tuple[str, Any, Array]] = [
+        ("numeric" if is_measurement(column) else "categorical", column, column.notna().to_numpy())
+        for _, column in table.items()
+    ]
+    pairs, given = censored_columns(table), {}
+    if survival is not None:
+        time, event = survival_columns(table, survival)
+        given = {time: event}
+    # Alone, either column of a pair mostly measures how long a cluster was followed.
+    for time, partner in [*pairs.items(), *given.items()]:
+        found[time] = "censored", None, np.zeros(len(table), bool)
+        with contextlib.suppress(*[ValueError] * (time not in given)):
+            if partner is not None:
+                follow_up = FollowUp.read(table.iloc[:, time], table.iloc[:, partner])
+                found[time] = found[partner] = "survival", follow_up, ~np.isnan(follow_up.time)
+    return found
+
+
+def survival_columns(table: pd.DataFrame, survival: Any) -> list[int]:
+    """Return the positions of the time and the event, given by name."""
+    if not isinstance(survival, tuple | list) or len(survival) != 2:
+        raise TypeError("survival must name two annotation columns, as ('OS_MONTHS', 'OS_STATUS')")
+    names = list(table.columns)
+    for name in (name for name in survival if not is_hashable(name) or name not in names):
+        shown = repr(name) if is_hashable(name) else f"given as a {type(name).__name__}"
+        raise ValueError(
+            f"the annotation table has no column {shown}; for survival, name two of "
+            f"{first_few(names, 12)}"
+        )
+    return [names.index(name) for name in survival]
+
+
+def strongest_columns(table: Any, ranked: pd.DataFrame, count: int) -> Any:
+    """Keep the annotations that lead a table of associations. A censored time is no colour."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    leading = ranked.index[ranked.kind.isin(["numeric", "categorical"])].unique()[:count]
+    return table.loc[:, table.columns.to_flat_index().isin(leading)] if len(leading) else None
+
+
+def aligned_annotations(dataset: Dataset, table: Any) -> pd.DataFrame:
+    """Return an annotation table with a row for each of the data's, by position."""
     if isinstance(table, pd.Series):
         table = table.to_frame("annotation" if table.name is None else table.name)
     if not isinstance(table, pd.DataFrame):
@@ -39,7 +119,7 @@ def aligned_annotations(result: Result, table: Any) -> pd.DataFrame:
         )
     if table.empty:
         raise ValueError("the annotation table is empty; give it a row for each id, and a column")
-    places, dataset = pd.Series(np.arange(len(table)), table.index), result.dataset
+    places = pd.Series(np.arange(len(table)), table.index)
     found = per_row("the annotation table", places, dataset.ids, dataset.table.n_rows)
     rows = np.nan_to_num(found.astype(float), nan=-1).astype(int)
     table = table.reset_index(drop=True).reindex(rows).reset_index(drop=True).infer_objects()
@@ -59,19 +139,47 @@ def _as_level(cell: Any) -> Any:
     return f"[{', '.join(sorted(items) if isinstance(cell, Set) else items)}]"
 
 
-def _association(column: pd.Series, codes: Array, names: pd.Index) -> tuple[Any, ...]:
-    kind = "numeric" if is_measurement(column) else "categorical"
-    present, groups = np.unique(codes[column.notna()], return_inverse=True)
-    column = column.dropna()
-    if len(present) < 2 or column.nunique() < 2:
-        return kind, len(column), np.nan, np.nan, None, None
-    measure = _by_ranks if kind == "numeric" else _by_levels
-    strength, statistic, degrees, cluster, mark = measure(column, groups)
-    most_marked = (names[present[cluster]], mark) if strength else (None, None)
-    return kind, len(column), strength, special.chdtrc(degrees, statistic), *most_marked
+def _across(kind: str, values: Any, groups: Array) -> Measured | None:
+    """Measure an annotation against the clusters."""
+    if kind == "survival":
+        return _by_hazards(values, groups)
+    if values.nunique() < 2:
+        return None
+    return (_by_ranks if kind == "numeric" else _by_levels)(values, groups)
 
 
-def _by_ranks(column: pd.Series, groups: Array) -> tuple[float, float, int, int, Any]:
+def _along(kind: str, values: Any, scores: pd.Series) -> Measured | None:
+    """Measure an annotation against a factor: by hazards, by its levels' ranks, or as Spearman."""
+    if kind == "survival":
+        excess, statistic, degrees = values.log_rank(scores.to_numpy()[:, None])
+        mark = "worse" if excess[0] > 0 else "better"
+        return _explained(statistic, degrees, values), statistic, degrees, 0, mark
+    if values.nunique() < 2 or scores.nunique() < 2:
+        return None
+    if kind == "categorical":
+        groups, levels = pd.factorize(values)
+        top = scores.rank().sub((len(scores) + 1) / 2).groupby(groups).sum()
+        return *_by_ranks(scores, groups)[:4], levels[(top / np.bincount(groups) ** 0.5).argmax()]
+    rho, n = np.corrcoef(values.rank().to_numpy(float), scores.rank())[0, 1], len(scores)
+    strength = np.sqrt(max(1 - (1 - rho**2) * (n - 1) / (n - 2), 0))
+    return strength, (n - 1) * rho**2, 1, 0, "high" if rho > 0 else "low"
+
+
+def _by_hazards(follow_up: FollowUp, groups: Array) -> Measured:
+    """Return the log-rank test, and the cluster whose events are furthest from expected."""
+    members = np.eye(groups.max() + 1)[groups]
+    excess, statistic, degrees = follow_up.log_rank(members)
+    cluster = int((excess**2 / np.maximum(follow_up.event @ members - excess, 1e-9)).argmax())
+    mark = "worse" if excess[cluster] > 0 else "better"
+    return _explained(statistic, degrees, follow_up), statistic, degrees, cluster, mark
+
+
+def _explained(statistic: float, degrees: int, follow_up: FollowUp) -> float:
+    """Return the root of Cox and Snell's R², on the events and less what chance gives."""
+    return float(np.sqrt(-np.expm1(-max(statistic - degrees, 0) / max(follow_up.event.sum(), 1))))
+
+
+def _by_ranks(column: pd.Series, groups: Array) -> Measured:
     """Return the adjusted correlation ratio of the ranks, and Kruskal and Wallis's test."""
     ranks, sizes = column.rank().to_numpy(float), np.bincount(groups)
     shifts = np.bincount(groups, (ranks - ranks.mean()) / ranks.std(ddof=1)) / np.sqrt(sizes)
@@ -81,7 +189,7 @@ def _by_ranks(column: pd.Series, groups: Array) -> tuple[float, float, int, int,
     return strength, statistic, degrees, cluster, "high" if shifts[cluster] > 0 else "low"
 
 
-def _by_levels(column: pd.Series, groups: Array) -> tuple[float, float, int, int, Any]:
+def _by_levels(column: pd.Series, groups: Array) -> Measured:
     """Return Cramér's V, corrected for its bias, and Pearson's test."""
     (codes, levels), n = pd.factorize(column), len(column)
     counts = np.zeros((groups.max() + 1, len(levels)))

@@ -74,20 +74,25 @@ class Marker(NamedTuple):
     is_high: bool
 
 
-def markers(result: Result, n: int) -> pd.DataFrame:
+def markers(result: Result, n: int, mirrored: bool = True) -> pd.DataFrame:
     """See `FitResult.markers`."""
     sample = result.diagnostic_rows
-    leading = leading_markers(sample, whole_number("n", n, 1))
+    leading = leading_markers(sample, whole_number("n", n, 1), mirrored)
     rows = [_describe(sample, k, marker) for k, found in enumerate(leading) for marker in found]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def leading_markers(sample: Sample, count: int) -> list[list[Marker]]:
-    """Return each cluster's best markers over all blocks. A single cluster has none."""
+def leading_markers(sample: Sample, count: int, mirrored: bool = True) -> list[list[Marker]]:
+    """Return each cluster's best markers over all blocks. A single cluster has none.
+
+    Two clusters have the same ones, turned over. Unless `mirrored`, each keeps only its high ones.
+    """
     if sample.model.n_components == 1:
         return [[]]
     both = [margins(sample, features) for features in sample.features.values()]
     sizes, are_high = (np.hstack(parts) for parts in zip(*both, strict=True))
+    if sample.model.n_components == 2 and not mirrored:
+        sizes = np.where(are_high, sizes, -np.inf)
     widths = [len(features.names) for features in sample.features.values()]
     blocks, names = np.repeat(np.arange(len(widths)), widths), list(sample.features)
     positions = np.concatenate([np.arange(width) for width in widths])

@@ -1,6 +1,7 @@
 """How well the model fits: each feature's distribution, and the correlation that it leaves."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,9 @@ _COLUMNS = ["first_block", "second_block", "n_pairs", "typical", "strongest"]
 _COLUMNS += ["first_feature", "second_feature", "modelled", "may_inflate_k"]
 
 
-def goodness_of_fit(sample: Sample) -> pd.DataFrame:
+def goodness_of_fit(sample: Sample, blocks: Iterable[str] = ()) -> pd.DataFrame:
     """See `FitResult.goodness_of_fit`."""
-    table = pd.concat([_block(sample, name) for name in sample.blocks], ignore_index=True)
+    table = pd.concat([_block(sample, name) for name in blocks or sample.blocks], ignore_index=True)
     # Few cells lie far from any distribution, so a distance counts by its limit.
     order = np.argsort(-(table.distance / table.limit).to_numpy(), kind="stable")
     return table.assign(poor=table.distance > table.limit).iloc[order].reset_index(drop=True)

@@ -7,11 +7,12 @@ import pandas as pd
 
 from bgmm.diagnostics.features import Marker, leading_markers
 from bgmm.diagnostics.goodness import residual_correlation
-from bgmm.diagnostics.sample import Result, Sample
+from bgmm.diagnostics.names import Names
+from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.em.fits import Status
-from bgmm.families.catalog import block_label, title
+from bgmm.families.catalog import title
 from bgmm.families.structure import Structure
 from bgmm.model.density import NOISE
 from bgmm.model.mixture import Mixture
@@ -23,10 +24,22 @@ from bgmm.support.workers import Workers
 _MARKERS = 3
 _MARKED = 0.25  # the margin, in standard deviations, from which a feature is named
 _CLOSE_CALL = 6  # in the criterion: less than strong evidence, on the usual scale for BIC
-_SUBDIVISIONS = (
-    "To cut the rows into k groups all the same, fit with n_components=k or take labels_at(k). "
-    "No gap need separate such groups."
-)
+# What to do next, in Python and in the shell.
+_AFTER_ONE = {
+    "factors() shows the gradients along which the {rows} differ.": (
+        "report.html and the factor_*.csv files show the gradients along which the {rows} differ."
+    ),
+    "at(k) cuts them into k groups all the same, and levels() compares each k.": (
+        "--n-components k cuts them into k groups all the same."
+    ),
+    'If they are genes, fit with method="modules".': "If they are genes, add --method modules.",
+}
+_AFTER_SEVERAL = {
+    "associations(table) checks the clusters against batches and known traits.": (
+        "--annotation-table FILE checks the clusters against batches and known traits."
+    ),
+    "levels() shows how sure K is, and at(k) gives another.": "--n-components k gives another K.",
+}
 
 _GROSS = 6.0  # standard deviations from the median, judged by the outer deciles
 _DECILES_IN_DEVIATIONS = 2.56
@@ -59,7 +72,7 @@ class Summary(NamedTuple):
         return "\n".join([*lead, self.headline, "", *table, "", *lines, *self.advice])
 
 
-def summarise(result: Result) -> Summary:
+def summarise(result: Result, in_shell: bool = False) -> Summary:
     """Describe the clusters, the choice of K and the model. Rows that are lazy are left unread."""
     model, in_memory = result.model, not result.dataset.table.is_lazy
     clusters = {
@@ -75,11 +88,17 @@ def summarise(result: Result) -> Summary:
         if in_memory and model.n_components > 1:
             facts["Gaps"] = describe_gaps(model, continua(result))
     is_one_cloud = model.n_components == 1 and _is_k_chosen(result) and not warnings
+    names, n_rows = Names.of(result), result.dataset.table.n_rows
     headline = (
-        f"{counted(model.n_components, 'cluster')} in {result.dataset.table.n_rows:,} rows, "
-        f"from {describe_features(model)}{': no distinct clusters' * is_one_cloud}"
+        f"{counted(model.n_components, 'cluster')} in {n_rows:,} {names.rows}, "
+        f"from {describe_features(model, names)}{': no distinct clusters' * is_one_cloud}"
     )
-    facts["Model"], advice = _describe_model(result), [_SUBDIVISIONS] * is_one_cloud
+    facts["Model"], steps = (
+        _describe_model(result),
+        _AFTER_ONE if model.n_components == 1 else _AFTER_SEVERAL,
+    )
+    next_steps = " ".join(steps.values() if in_shell else steps).format(rows=names.rows)
+    advice = [] if warnings else [f"Next: {next_steps}"]  # a warning has its own cure
     return Summary(warnings, headline, pd.DataFrame(clusters), facts, notes, advice)
 
 
@@ -88,10 +107,10 @@ def cluster_label(model: Mixture, name: Any) -> str:
     return "noise (-1)" if model.background and name == NOISE else str(name)
 
 
-def describe_features(model: Mixture) -> str:
+def describe_features(model: Mixture, names: Names | None = None) -> str:
     """Count the modelled features of each block."""
     widths = {name: len(model.columns[name]) for name in model.parameters}
-    counts = listed(f"{width:,} {block_label(name)}" for name, width in widths.items())
+    counts = listed(f"{width:,} {(names or Names()).block(name)}" for name, width in widths.items())
     return f"{counts} feature{'s' * (sum(widths.values()) > 1)}"
 
 
@@ -137,7 +156,7 @@ def _choice(criteria: pd.DataFrame, by_k: pd.Series) -> dict[str, Any]:
 
 
 def why_this_k(result: Result) -> str:
-    """Say which criterion chose K, how clearly, and what the others prefer."""
+    """Say which criterion chose K, how clearly, and what any others would choose."""
     tried, k = result.criteria.n_components, result.n_components
     criterion = result.options.criterion
     if not _is_k_chosen(result):
@@ -146,22 +165,31 @@ def why_this_k(result: Result) -> str:
     choice = choices.loc[criterion]
     if pd.isna(choice.runner_up):
         return f"{searched}, only K = {k} gave a fit that was not rejected."
-    dissent = choices.n_components[choices.n_components != k]
-    others = "; ".join(
-        f"{listed(group.index)} prefer{'s' * (len(group) == 1)} {preferred}"
+    # A criterion that is still falling at the top of the range has chosen nothing.
+    is_dissent = (choices.n_components != k) & ~choices.at_limit & are_criteria_rivals(result)
+    dissent = choices.n_components[is_dissent]
+    others = "".join(
+        f" {listed(group.index)} prefer{'s' * (len(group) == 1)} {preferred}."
         for preferred, group in dissent.groupby(dissent)
     )
     return (
         f"{searched}, {criterion} is best at {k}, ahead of K = {choice.runner_up} by "
-        f"{choice.gap:,.1f}{', a close call' * bool(choice.gap < _CLOSE_CALL)}. "
-        f"{others or 'The other criteria agree'}."
+        f"{choice.gap:,.1f}{', a close call' * bool(choice.gap < _CLOSE_CALL)}.{others}"
     )
+
+
+def are_criteria_rivals(result: Result) -> bool:
+    """Say whether a fit under another criterion would have had the same candidates to choose from.
+
+    The default's criterion steers its moves and picks its columns, its rank and where it stops.
+    """
+    options = result.options
+    return not (options.method == "auto" or options.has_default_starts or result.model.factors)
 
 
 def on_correlation(correlation: pd.DataFrame) -> list[str]:
     """Return a remark on the worst correlation that the model leaves out, if it matters."""
-    high = correlation[correlation.may_inflate_k.astype(bool)]
-    if high.empty:
+    if correlation.empty or (high := correlation[correlation.may_inflate_k.astype(bool)]).empty:
         return []
     pair = high.loc[high.typical.idxmax()]
     blocks = listed(map(title, dict.fromkeys([pair.first_block, pair.second_block])))
@@ -221,21 +249,24 @@ def _describe_rows(result: Result) -> dict[str, list[str]]:
         ]
     if result.n_components > 1:
         marked = [
-            ", ".join(_in_words(sample, marker) for marker in found if marker.margin >= _MARKED)
-            or "no feature of its own"
-            for found in leading_markers(sample, _MARKERS)
+            ", ".join(_in_words(result, marker) for marker in found if marker.margin >= _MARKED)
+            for found in leading_markers(sample, _MARKERS, mirrored=False)
+        ]
+        is_mirror = len(marked) == 2 and any(marked)
+        marked = [
+            own or ("the reverse" if is_mirror else "no feature of its own") for own in marked
         ]
         columns["marked by"] = [*marked, "rows that fit no cluster"][: len(names)]
     return columns
 
 
-def _in_words(sample: Sample, marker: Marker) -> str:
+def _in_words(result: Result, marker: Marker) -> str:
     """Name a marker, with its block if the name alone is vague."""
-    features = sample.features[marker.block]
+    features = result.diagnostic_rows.features[marker.block]
     name = features.names[marker.position]
-    n_blocks = sum(name in columns for columns in sample.model.columns.values())
+    n_blocks = sum(name in columns for columns in result.model.columns.values())
     if n_blocks > 1 or pd.api.types.is_number(name):
-        name = f"{block_label(marker.block)} {name}"
+        name = f"{Names.of(result).block(marker.block)} {name}"
     if features.is_level[marker.position]:
         return str(name)
     return f"{'high' if marker.is_high else 'low'} {name}"

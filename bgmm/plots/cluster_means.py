@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics.features import leading_markers
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.sample import ClusterMeans, Result, Sample
-from bgmm.families.catalog import block_label
 from bgmm.plots import style
 from bgmm.plots.features import Place, is_ordered, label_with_block, named_features
 from bgmm.support.arguments import one_of, whole_number
@@ -49,7 +49,8 @@ def profiles(
     look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "zorder": 2}
     ax.scatter(scores.ravel(), np.tile(heights, len(scores)), 36, colours, **look)
     ax.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
-    labels = [label_with_block(block, sample.features[block].names[at]) for block, at in places]
+    names = Names.of(result)
+    labels = [label_with_block(names, b, sample.features[b].names[at]) for b, at in places]
     ax.set_yticks(heights, labels, fontsize="small", **style.AS_TYPED)
     reach = 1.1 * max(np.abs(scores).max(), 0.5)
     ax.set(xlim=(-reach, reach), ylim=(len(places) - 0.5, -0.5))
@@ -88,7 +89,7 @@ def time_course(
     names = style.shortened(sample.features[places[at][0]].names[places[at][1]] for at in shown)
     ax.set_xticks(shown, names, rotation=90, size=7, **style.AS_TYPED)
     ax.set_xmargin(0.005)
-    blocks = ", ".join(dict.fromkeys(block_label(name) for name, _ in places))
+    blocks = ", ".join(dict.fromkeys(Names.of(result).block(name) for name, _ in places))
     ax.set_ylabel(f"Mean and standard deviation ({blocks})", **style.AS_TYPED)
     return ax
 

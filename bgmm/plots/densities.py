@@ -8,6 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.sample import Result
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
@@ -50,7 +51,7 @@ def histogram(source: Result | Mixture, feature: Any, *, ax: Axes | None = None)
     top = max(tallest, curves.sum(axis=0)[margin : len(bins.middles) - margin].max())
     ax.set(xlim=bins.span, ylim=(0, _HEADROOM * top or 1))
     ax.set_ylabel("Probability" if bins.is_discrete else "Density")
-    _label(ax.xaxis, column, bins)
+    _label(ax.xaxis, column, bins, Names.of(source))
     style.legend(ax, lines, [*style.component_labels(column.model), "all"], "Cluster")
     return ax
 
@@ -84,7 +85,7 @@ def density(source: Result | Mixture, x: Any, y: Any, *, ax: Axes | None = None)
     look: dict[str, Any] = {"marker": "X", "edgecolors": "black", "zorder": 4}
     ax.scatter(centres[0], centres[1], 110, palette[: len(centres[0])], **look)
     for axis, column, its_bins in zip((ax.xaxis, ax.yaxis), pair, bins, strict=True):
-        _label(axis, column, its_bins)
+        _label(axis, column, its_bins, Names.of(source))
     style.cluster_legend(ax, pair[0].model)
     return ax
 
@@ -101,8 +102,8 @@ def _cells(source: Result | Mixture, feature: Feature) -> Array:
     return source.diagnostic_rows.blocks[feature.block][:, feature.position]
 
 
-def _label(axis: Axis, feature: Feature, bins: Bins) -> None:
-    axis.set_label_text(feature.label, **style.AS_TYPED)
+def _label(axis: Axis, feature: Feature, bins: Bins, names: Names) -> None:
+    axis.set_label_text(feature.label(names), **style.AS_TYPED)
     if levels := feature.levels():
         axis.set_ticks(list(levels), style.shortened(levels.values()), **style.AS_TYPED)
     elif bins.is_discrete:

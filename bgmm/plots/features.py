@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.features import margins
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.sample import Features, Sample
-from bgmm.families.catalog import block_label
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.support.arrays import Array
@@ -79,9 +79,9 @@ def z_scores(features: Features, positions: Array) -> Array:
     return (features.values[:, positions] - means.centre[positions]) / means.deviation[positions]
 
 
-def label_with_block(block: str, name: Any) -> str:
+def label_with_block(names: Names, block: str, name: Any) -> str:
     """Return a feature as an axis names it."""
-    return f"{style.shortened([name])[0]} ({block_label(block)})"
+    return f"{style.shortened([name])[0]} ({names.block(block)})"
 
 
 def _places(sample: Sample, name: Any) -> list[Place]:

@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from bgmm.diagnostics.associations import aligned_annotations
+from bgmm.diagnostics.factors import largest, latest_factors
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.sample import Result, Sample
-from bgmm.families.catalog import block_label
 from bgmm.plots import style, tracks
-from bgmm.plots.features import Place, leading_features, named_features, z_scores
+from bgmm.plots.features import Place, is_ordered, leading_features, named_features, z_scores
 from bgmm.plots.tracks import Keys
 from bgmm.support.arguments import whole_number
 from bgmm.support.arrays import Array
@@ -36,6 +37,8 @@ def heatmap(
 ) -> Axes:
     """Draw features down the page and rows across it, by cluster, the most certain first.
 
+    With one cluster, the rows and the features are those of the first factor, in its order.
+
     Parameters
     ----------
     result : FitResult
@@ -49,17 +52,19 @@ def heatmap(
     ax : Axes, optional
     """
     sample = result.diagnostic_rows
-    places, rows = _chosen(sample, features, n_features), _ordered_rows(sample)
+    places, rows = _chosen(result, features, n_features), _ordered_rows(result)
     table = pd.DataFrame()
     if annotations is not None:
-        table = aligned_annotations(result, annotations).iloc[sample.positions[rows]]
+        table = aligned_annotations(result.dataset, annotations).iloc[sample.positions[rows]]
     ax = style.axes(ax, (10, 7.5))
     keys, names, labels = Keys(ax), dict[float, Any](), style.component_labels(result.model)
-    keys.add_levels("Cluster", _with_sizes(result, labels), style.colours(result.model))
-    images, bottom = _draw_blocks(ax, sample, places, rows, names)
+    if len(labels) > 1:
+        keys.add_levels("Cluster", _with_sizes(result, labels), style.colours(result.model))
+    images, bottom = _draw_blocks(ax, result, places, rows, names)
     top = _draw_tracks(ax, table, keys, names, len(places))
-    band = 1.2 * _TRACK * len(places)
-    tracks.draw_clusters(ax, result.model, sample.codes[rows], top := top - band, band)
+    if len(labels) > 1:
+        band = 1.2 * _TRACK * len(places)
+        tracks.draw_clusters(ax, result.model, sample.codes[rows], top := top - band, band)
     for title, image in images.items():
         keys.add_scale(title, image)
     edges = np.flatnonzero(np.diff(sample.codes[rows])) + 1
@@ -69,15 +74,26 @@ def heatmap(
     return ax
 
 
-def _chosen(sample: Sample, features: Iterable[Any] | None, n_features: int) -> list[Place]:
+def _chosen(result: Result, features: Iterable[Any] | None, n_features: int) -> list[Place]:
+    sample = result.diagnostic_rows
     if features is not None:
         return named_features(sample, features)
     count = whole_number("n_features", n_features, 1)
-    return [(name, at) for name in sample.blocks for at in leading_features(sample, name, count)]
+    chosen = {name: leading_features(sample, name, count) for name in sample.blocks}
+    if result.n_components == 1:
+        for name, own in latest_factors(result).loadings.iloc[:, 0].groupby("block"):
+            top = largest(own.reset_index(drop=True), count).sort_values(ascending=False).index
+            chosen[name] = np.sort(top) if is_ordered(sample.features[name]) else top.to_numpy()
+    return [(name, at) for name, positions in chosen.items() for at in positions]
 
 
-def _ordered_rows(sample: Sample) -> Array:
-    order = np.lexsort((-sample.responsibilities.max(axis=1).round(3), sample.codes))
+def _ordered_rows(result: Result) -> Array:
+    sample = result.diagnostic_rows
+    if result.n_components == 1:
+        within = latest_factors(result).scores.to_numpy()[sample.positions, 0]
+    else:
+        within = -sample.responsibilities.max(axis=1).round(3)
+    order = np.lexsort((within, sample.codes))
     return order[style.evenly_spaced(len(order), _MOST_ROWS)]
 
 
@@ -90,13 +106,13 @@ def _with_sizes(result: Result, labels: list[str]) -> list[str]:
 
 
 def _draw_blocks(
-    ax: Axes, sample: Sample, places: list[Place], rows: Array, names: dict[float, Any]
+    ax: Axes, result: Result, places: list[Place], rows: Array, names: dict[float, Any]
 ) -> tuple[dict[str, AxesImage], float]:
     """Draw each run of one block's features, and note their `names` by height.
 
     Return an image for each colour scale, and the height at which the last one ends.
     """
-    images, top = {}, 0.0
+    sample, images, top = result.diagnostic_rows, {}, 0.0
     runs = [
         (name, [at for _, at in run]) for name, run in itertools.groupby(places, lambda p: p[0])
     ]
@@ -106,7 +122,7 @@ def _draw_blocks(
         cells, unit, look = _shading(sample, block, np.array(positions))
         image = _draw_image(ax, cells[rows].T, top, 1, **look)
         if unit:
-            images[f"{block_label(block)}: {unit}"] = image
+            images[f"{Names.of(result).block(block)}: {unit}"] = image
         names |= {top + i + 0.5: name for i, name in enumerate(features.names[positions])}
         top += len(positions) + gap
     return images, top - gap
@@ -160,4 +176,7 @@ def _label_axes(ax: Axes, result: Result, rows: Array, names: dict[float, Any]) 
     ax.spines[:].set_visible(False)
     count = f"{len(rows):,} of {total:,}" if len(rows) < total else f"{total:,}"
     has_gaps = any(np.ma.is_masked(image.get_array()) for image in ax.images)
-    ax.set_xlabel(f"{count} rows{'; grey cells are missing' * has_gaps}")
+    label = (
+        f"{count} {Names.of(result).rows}{', in order of factor 1' * (result.n_components == 1)}"
+    )
+    ax.set_xlabel(f"{label}{'; grey cells are missing' * has_gaps}", **style.AS_TYPED)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgmm.diagnostics.components import draw_columns, has_formula, log_densities
+from bgmm.diagnostics.names import Names
 from bgmm.families.parameters import point_masses, take_columns
 from bgmm.model.mixture import Mixture
 from bgmm.plots.features import find_column, label_with_block
@@ -48,10 +49,9 @@ class Feature(NamedTuple):
         """Find a column by its name, or by a pair of its block and name."""
         return cls(model, *find_column(model, name))
 
-    @property
-    def label(self) -> str:
-        """The feature as an axis names it."""
-        return label_with_block(self.block, self.model.columns[self.block][self.position])
+    def label(self, names: Names) -> str:
+        """Return the feature as an axis names it."""
+        return label_with_block(names, self.block, self.model.columns[self.block][self.position])
 
     @property
     def is_continuous(self) -> bool:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics import stability as resampling
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.resampling import Effort
 from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.stability import DISSOLVED, STABLE, Stability
@@ -59,7 +60,8 @@ def consensus(result: Result, *, ax: Axes | None = None) -> Axes:
     tracks.draw_clusters(ax, result.model, codes[rows], -1.2 * _BAND * n, _BAND * n)
     Keys(ax).add_scale("Together in", image, ["0%", "100%"])
     ax.set(xlim=(0, n), ylim=(n, -1.2 * _BAND * n), xticks=[], yticks=[])
-    ax.set_xlabel(f"{n:,} rows by cluster, over {len(found.labels):,} resamples")
+    label = f"{n:,} {Names.of(result).rows} by cluster, over {len(found.labels):,} resamples"
+    ax.set_xlabel(label, **style.AS_TYPED)
     ax.spines[:].set_visible(False)
     return ax
 

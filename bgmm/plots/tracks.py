@@ -23,8 +23,8 @@ _LINE, _LETTER, _SPACE = 0.15, 0.068, 0.16
 _BAR = (1.0, 0.1)
 
 # Paul Tol's muted and light schemes, so that no level looks like a cluster.
-_LEVELS = ["#332288", "#ddcc77", "#882255", "#88ccee", "#117733", "#ee8866", "#aa4499", "#44bb99"]
-_LEVELS += ["#999933", "#ffaabb", "#000000", "#77aadd"]
+LEVELS = ["#332288", "#ddcc77", "#882255", "#88ccee", "#117733", "#ee8866", "#aa4499", "#44bb99"]
+LEVELS += ["#999933", "#ffaabb", "#000000", "#77aadd"]
 _SCALES = ("Purples", "Greens", "Oranges", "Blues")
 _MISSING, _OTHER = "#f2f2f2", "#aaaaaa"
 _LABEL_LETTER = 0.08  # inches
@@ -109,7 +109,7 @@ def annotation_colours(table: pd.DataFrame, keys: Keys) -> Array:
             tracks.append(_measured(column, title, _SCALES[n_scales % len(_SCALES)], keys))
             n_scales += 1
         else:
-            tracks.append(_levelled(column, title, np.roll(_LEVELS, -n_levels), keys))
+            tracks.append(_levelled(column, title, np.roll(LEVELS, -n_levels), keys))
             n_levels += column.nunique()
     return np.array(tracks)
 

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from bgmm import plots
 from bgmm.diagnostics.levels import levels
 from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.summary import are_criteria_rivals
 from bgmm.plots.cluster_means import ordered_blocks
 
 # The browser draws the text, so names in any script show, whichever fonts matplotlib has.
@@ -23,28 +24,37 @@ _HALF, _FULL = (3.9, 3.0), (7.8, 6.6)  # inches, without the labels
 
 
 def draw_figures(
-    result: Result, annotations: pd.DataFrame | None, leading: list[Any], worst: list[Any]
+    result: Result,
+    annotations: pd.DataFrame | None,
+    coloured: list[dict[str, Any]],
+    leading: list[Any],
+    worst: list[Any],
 ) -> dict[str, str]:
     """Return a data URL for each plot that the result allows.
 
-    `leading` holds up to two features to draw the density of, and `worst` up to one more.
+    `coloured` holds the arguments of each plot of the factors' scores. `leading` holds up to
+    two features to draw the density of, and `worst` up to one more.
     """
     computed, n_tried = result.computed, result.criteria.n_components.nunique()
-    has_levels = len(levels(result).groups) > 1
-    ordered = ordered_blocks(result.diagnostic_rows)
+    has_levels, several = len(levels(result).groups) > 1, result.n_components > 1
+    ordered = several and ordered_blocks(result.diagnostic_rows)
     lanes = (_FULL[0], min(1.5 + 0.6 * result.n_components, 10))
     wanted: dict[str, tuple[Any, tuple[float, float], Callable[..., Any]]] = {
         "heatmap": (True, _FULL, partial(plots.heatmap, annotations=annotations)),
-        "components": (True, _HALF, plots.principal_components),
-        "criteria": (n_tried > 1, _HALF, plots.criteria),
+        "components": (several, _HALF, plots.principal_components),
+        "criteria": (n_tried > 1 and are_criteria_rivals(result), _HALF, plots.criteria),
         "levels": (has_levels, _HALF, plots.levels),
-        "stability": ("stability" in computed, _HALF, plots.stability),
-        "consensus": ("stability" in computed, _HALF, plots.consensus),
+        "stability": (several and "stability" in computed, _HALF, plots.stability),
+        "consensus": (several and "stability" in computed, _HALF, plots.consensus),
         "stability_by_k": ("stability_by_k" in computed, _HALF, plots.stability_by_k),
         "time_course": (ordered, lanes, plots.time_course),
         "density": (len(leading) == 2, _HALF, lambda r, ax: plots.density(r, *leading, ax=ax)),
         "worst": (worst, _HALF, lambda r, ax: plots.histogram(r, worst[0], ax=ax)),
+        "variance": (not several, _HALF, plots.factor_variance),
+        "survival": ("survival" in computed, _HALF, plots.survival),
     }
+    for at, arguments in enumerate(coloured):
+        wanted[f"scores_{at}"] = True, _HALF, partial(plots.factor_scores, **arguments)
     with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return {

@@ -4,20 +4,29 @@ import os
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_hashable, is_number
 
-from bgmm.diagnostics.associations import agreement, associations
+from bgmm.diagnostics.associations import (
+    agreement,
+    associations,
+    strongest_columns,
+    survival_columns,
+)
 from bgmm.diagnostics.components import block_shares
+from bgmm.diagnostics.factors import largest, latest_factors
 from bgmm.diagnostics.features import markers, rank_features
 from bgmm.diagnostics.goodness import goodness_of_fit, residual_correlation
+from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.sample import Result
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.summary import (
+    are_criteria_rivals,
     best_by_k,
-    criterion_choices,
     describe_gaps,
     on_correlation,
     summarise,
 )
+from bgmm.diagnostics.survival import survival
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.io.output import atomic_path
 from bgmm.report.figures import draw_figures
@@ -31,10 +40,12 @@ _LISTED = 10  # rows of a table that ranks features or rows
 _MARKERS, _FEWEST_MARKERS = 20, 3  # over all clusters, and of each
 _TRACKS = 8  # annotations over the heat map: those that go with the clusters most
 _WITH_INTERVALS = 4  # leading features
+_COLOURED = 3  # annotations that get a plot of the scores, if there is one cluster
+_OF_A_FACTOR = 4  # leading features
 _WORTH_LISTING = 0.01  # a row's uncertainty
 
 _DOUBTFUL = 0.1  # the share of rows that are expected to be in the wrong cluster
-_LEVEL = 0.05  # of the test of K
+_LEVEL = 0.05  # of the test of K, and of an annotation's tests over all factors
 
 
 def write_report(
@@ -42,57 +53,140 @@ def write_report(
     path: str | os.PathLike[str],
     classes: Any,
     annotations: pd.DataFrame | None,
+    follow_up: Any,
     bootstrap: bool,
 ) -> None:
     """See `FitResult.report`."""
     with atomic_path(path) as draft, Workers(1):
-        compared = {
-            "agreement": None if classes is None else agreement(result, classes),
-            "associations": None if annotations is None else associations(result, annotations),
-        }
+        pair = _add_survival(result, annotations, follow_up)
+        known = None if classes is None else agreement(result, classes)
+        ranked = None if annotations is None else associations(result, annotations, pair)
+        followed = _followed(result, annotations, pair)
         ranking = rank_features(result.diagnostic_rows)
         refusals = compute_missing(result, ranking.feature.head(_WITH_INTERVALS), bootstrap)
-        answers = _answers(result, ranking, _tracks(annotations, compared["associations"]))
-        page = render("report.html", refusals=refusals, **compared, **answers)
+        answers = _answers(result, ranking) | _fit(result)
+        if result.n_components == 1:
+            ranked, tracks = None, strongest_columns(annotations, followed, _TRACKS)
+        else:
+            tracks = strongest_columns(annotations, ranked, _TRACKS)
+        coloured, worst = _coloured(result, tracks, followed), _keys(answers["goodness"].head(1))
+        drawable = ranking[ranking.block.isin(answers["compared"]) & (result.n_components > 1)]
+        page = render(
+            "report.html",
+            **answers,
+            refusals=refusals,
+            agreement=known,
+            associations=ranked,
+            factors=_factor_table(result, followed),
+            followed=followed,
+            coloured=coloured,
+            figures=draw_figures(result, tracks, coloured, _leading_pair(drawable), worst),
+        )
         draft.write_text(page, encoding="utf-8")
 
 
-def _tracks(annotations: Any, ranked: Any) -> pd.DataFrame | None:
-    if not isinstance(annotations, pd.DataFrame):
-        return annotations
-    return annotations.loc[:, annotations.columns.to_flat_index().isin(ranked.index[:_TRACKS])]
+def _add_survival(result: Result, annotations: Any, follow_up: Any) -> Any:
+    """Compute any survival, and return the names of its columns if they are annotations."""
+    if follow_up is None:
+        return None
+    table = annotations if isinstance(annotations, pd.DataFrame) else pd.DataFrame()
+    if isinstance(follow_up, tuple | list) and [*map(is_hashable, follow_up)] == [False] * 2:
+        columns = list(follow_up)
+    elif table.empty:
+        raise ValueError("survival must be two Series, or name two columns of annotations=")
+    else:
+        columns = [table.iloc[:, at] for at in survival_columns(table, follow_up)]
+    result.computed["survival"] = survival(result, *columns)
+    names = [getattr(column, "name", None) for column in columns]
+    return names if all(name in table for name in names) else None
 
 
-def _answers(result: Result, ranking: pd.DataFrame, tracks: pd.DataFrame | None) -> dict[str, Any]:
-    sample, summary = result.diagnostic_rows, summarise(result)
-    goodness = goodness_of_fit(sample).dropna(subset="distance")
-    correlation = residual_correlation(result)
-    drawable = ranking[ranking.block.isin(goodness.block)]  # a family may have no `sample`
-    warnings = [*summary.warnings, *concerns(result, correlation)]
+def _followed(result: Result, annotations: Any, pair: Any) -> pd.DataFrame:
+    """Return the annotations that follow a factor, with Bonferroni's allowance for the factors."""
+    if annotations is None:
+        return pd.DataFrame(columns=["factor", "kind", "strength"])
+    found = latest_factors(result)
+    table = found.associations(annotations, survival=pair)
+    is_twin = table.duplicated(["factor", "kind", "p_value"]) & (table.kind == "survival")
+    table = table[~is_twin]  # a time and its event are one finding
+    return table[table.p_value * found.scores.shape[1] <= _LEVEL]
+
+
+def _coloured(result: Result, tracks: Any, followed: pd.DataFrame) -> list[dict[str, Any]]:
+    """Put each leading annotation on its two factors. Clusters have plots of their own."""
+    columns, plots = dict(pd.DataFrame(tracks).items()), []
+    for name, factors in followed.factor.groupby(level=0, sort=False):
+        if name in columns:
+            plots.append(dict(zip("xy", factors, strict=False), colour=columns[name]))
+    return [] if result.n_components > 1 else plots[:_COLOURED] or [{}]
+
+
+def _factor_table(result: Result, followed: pd.DataFrame) -> pd.DataFrame:
+    """Give each factor a row: its shares of the blocks, its features and its annotations."""
+    found, names, rows = latest_factors(result), Names.of(result), []
+    for number, (factor, shares) in enumerate(found.variance_explained.iterrows(), 1):
+        leading, own = (
+            largest(found.loadings[factor], _OF_A_FACTOR),
+            followed[followed.factor == factor],
+        )
+        features = (
+            f"{names.block(block)} {name} ({r:+.2f})" if is_number(name) else f"{name} ({r:+.2f})"
+            for (block, name), r in leading.items()
+        )
+        marks = (f"{a.Index} ({a.marked_by}: {a.strength:.2f})" for a in own.itertuples())
+        rows.append([number, *shares, ", ".join(features), ", ".join(marks)])
+    blocks = [f"of {names.block(block)}" for block in found.variance_explained]
+    table = pd.DataFrame(rows, columns=["factor", *blocks, "leading features", "annotations"])
+    return table.drop(columns="annotations") if followed.empty else table
+
+
+def _answers(result: Result, ranking: pd.DataFrame) -> dict[str, Any]:
+    sample, summary, names = result.diagnostic_rows, summarise(result), Names.of(result)
+    may_inflate = result.n_components > 1 and _independent(result)
+    correlation = residual_correlation(result) if may_inflate else pd.DataFrame()
+    warnings, by_k = [*summary.warnings, *concerns(result, correlation)], best_by_k(result.criteria)
+    count = max(_MARKERS // result.n_components, _FEWEST_MARKERS)
     return {
         "warnings": warnings,
         "summary": summary._replace(
             facts={topic: fact for topic, fact in summary.facts.items() if fact not in warnings},
             notes=[note for note in summary.notes if note not in warnings],
         ),
+        "rows": names.rows,
         "rows_used": sample.describe(),
-        "choices": criterion_choices(result.criteria).reset_index(),
-        "by_k": best_by_k(result.criteria).reset_index(),
+        "by_k": by_k if are_criteria_rivals(result) else by_k[[result.options.criterion]],
         "doubtful": _doubtful_rows(result),
-        "markers": markers(result, max(_MARKERS // result.n_components, _FEWEST_MARKERS)),
-        "shares": block_shares(sample).reset_index(),
-        "n_compared": len(goodness),
-        "n_poor": int(goodness.poor.sum()),
-        "goodness": goodness.head(_LISTED),
-        "correlation": correlation,
+        "markers": _in_names(result, markers(result, count, mirrored=False)),
+        "shares": _in_names(result, block_shares(sample).reset_index()),
+        "correlation": _in_names(result, correlation),
         "computed": result.computed,
         "means": _intervals_of_means(result, ranking),
-        "figures": draw_figures(result, tracks, _leading_pair(drawable), _keys(goodness.head(1))),
         "methods": methods(result),
         "settings": settings(result),
-        "has_factors": bool(result.model.factors),
         "several": result.n_components > 1,
     }
+
+
+def _independent(result: Result) -> list[str]:
+    return [name for name in result.model.independent_parts()[1] if name in result.model.parameters]
+
+
+def _fit(result: Result) -> dict[str, Any]:
+    """Judge the features whose shapes the model claims to describe. The factor model does not."""
+    goodness = pd.DataFrame(columns=["block", "feature", "poor"])
+    if blocks := _independent(result):
+        goodness = goodness_of_fit(result.diagnostic_rows, blocks).dropna(subset="distance")
+    return {
+        "compared": goodness.block,  # a family may have no `sample`
+        "n_poor": int(goodness.poor.sum()),
+        "goodness": (poor := goodness[goodness.poor.astype(bool)].head(_LISTED)),
+        "poor": _in_names(result, poor),
+    }
+
+
+def _in_names(result: Result, table: pd.DataFrame) -> pd.DataFrame:
+    blocks = [name for name in table if name.endswith("block")]
+    return table.assign(**{name: table[name].map(Names.of(result).block) for name in blocks})
 
 
 def _keys(features: pd.DataFrame) -> list[tuple[str, Any]]:
@@ -141,7 +235,7 @@ def _intervals_of_means(result: Result, ranking: pd.DataFrame) -> pd.DataFrame:
     leading = [key for key in _keys(ranking) if key in cells][:_WITH_INTERVALS]
     clusters = result.model.cluster_names
     columns = {
-        f"{name} ({block})": [cells[block, name].get(k) for k in clusters]
+        f"{name} ({Names.of(result).block(block)})": [cells[block, name].get(k) for k in clusters]
         for block, name in leading
     }
     return pd.DataFrame({"cluster": clusters, **columns}) if columns else pd.DataFrame()
@@ -154,7 +248,8 @@ def concerns(result: Result, correlation: pd.DataFrame) -> list[str]:
         found.append(describe_gaps(result.model, groups))
     found += _on_stability(result) + on_correlation(correlation) + _on_search(result)
     if (wrong := sample_uncertainty(result).mean()) > _DOUBTFUL:
-        found.append(f"About {wrong:.0%} of the rows are expected to be in the wrong cluster.")
+        rows = Names.of(result).rows
+        found.append(f"About {wrong:.0%} of the {rows} are expected to be in the wrong cluster.")
     return found
 
 
@@ -172,8 +267,8 @@ def _on_stability(result: Result) -> list[str]:
         who = f"Clusters {listed(weak.index)} are not"
     indices = " to ".join(dict.fromkeys(f"{end:.2f}" for end in weak.jaccard.quantile([0, 1])))
     return [
-        f"{who} stable when the rows are resampled (mean Jaccard index {indices}; cuts of a "
-        f"single cloud reach {weak.single_cloud.iloc[0]:.2f})."
+        f"{who} stable when the {Names.of(result).rows} are resampled (mean Jaccard index "
+        f"{indices}; cuts of a single cloud reach {weak.single_cloud.iloc[0]:.2f})."
     ]
 
 

@@ -133,6 +133,26 @@ def test_one_cloud_is_summarised_in_flags(shell):
     printed = shell.succeed("fit --gaussian e.csv --resamples 5 --out out")
     assert "no distinct clusters" in printed and "--n-components" in printed
     assert "labels_at" not in printed and "n_components" not in printed
+    written = {path.name for path in Path("out").iterdir()}
+    assert "factor_scores.csv" in written and not written & {"markers.csv", "stability.csv"}
+
+
+def test_survival_and_factors_are_written(shell, tables):
+    rng = np.random.default_rng(0)
+    time, dead = rng.exponential(1 + tables[2]), rng.random(60) < 0.7
+    spelled = {"T": time, "E": np.where(dead, "1:DECEASED", "0:LIVING")}
+    pd.DataFrame(spelled, tables[0].index).to_csv("c.csv")
+    assert "add --annotation-table" in shell.fail(f"{FIT} --survival T E")
+    assert "no column 'X'" in shell.fail(f"{FIT} --annotation-table c.csv --survival T X")
+    assert "Log-rank test" in shell.succeed(f"{FIT} --annotation-table c.csv --survival T E")
+    result = bgmm.fit(tables[0], n_components=3)
+    expected = result.survival(time, dead)
+    assert_allclose(pd.read_csv("out/survival.csv")["median"], expected.table["median"])
+    for name in ("survival", "associations"):
+        assert_allclose(pd.read_csv(f"out/{name}.csv").p_value, expected.p_value)
+    assert_allclose(pd.read_csv("out/factor_scores.csv", index_col="id"), result.factors().scores)
+    shell.succeed(FIT)
+    assert not Path("out/survival.csv").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The answers that need no refit, against SciPy and plain pandas."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,8 +157,7 @@ def test_one_cloud_is_a_plain_answer_unless_it_was_asked_for():
     cloud = np.random.default_rng(0).normal(size=(200, 5))
     summary = bgmm.fit(cloud).summary()
     assert summary.splitlines()[0].endswith("no distinct clusters")
-    assert "n_components=" in summary
-    assert "labels_at(k)" in summary
+    assert all(call in summary for call in ("factors()", "at(k)", "levels()", 'method="modules"'))
     assert "no distinct clusters" not in bgmm.fit(cloud, n_components=1).summary()
 
 
@@ -176,7 +177,6 @@ def test_a_collapse_leads_with_the_outliers():
     genes.iloc[3], genes.iloc[9] = 500.0, -900.0
     summary = bgmm.fit(genes, cpgs, method="BGMMn").summary()
     assert f"2 gross outliers ({genes.index[9]}, {genes.index[3]})" in summary.splitlines()[0]
-    assert "criteria agree" not in summary
     assert "no distinct clusters" not in summary
     assert bgmm.fit(genes, cpgs).n_components == 3  # the cure that it names
 
@@ -214,3 +214,19 @@ def test_a_few_columns_of_the_factor_model_are_drawn_as_among_all():
     )
     np.testing.assert_allclose(*(stats.spearmanr(a).statistic for a in (few, every)), atol=0.03)
     np.testing.assert_allclose(*(np.quantile(a, [0.2, 0.8], axis=0) for a in (few, every)), 0.01)
+
+
+def test_the_summary_quotes_only_choices_that_a_refit_would_make():
+    blocks = tables(100, informative=0.4)[:2]
+    assert "prefer" not in bgmm.fit(*blocks).summary()
+    published = {"method": "BGMMn", "n_components": range(1, 8), "n_init": 3}
+    summary = bgmm.fit(*blocks, **published).summary()
+    k = bgmm.fit(*blocks, **published, criterion="BIC").n_components
+    assert re.search(rf"BIC[^.]* prefers? {k}\.", summary)
+
+
+def test_two_clusters_do_not_mirror_their_markers():
+    cells = np.random.default_rng(0).normal(size=(100, 2))
+    cells[:30] += [8, -8]
+    lines = bgmm.fit(pd.DataFrame(cells, columns=["up", "down"])).summary().splitlines()
+    assert [line.split("%")[-1].strip() for line in lines[3:5]] == ["high down", "high up"]

@@ -25,6 +25,8 @@ def draw_all(result):
     features = [(block, name) for block, names in result.model.columns.items() for name in names]
     result.stability(2)
     result.stability_by_k([3], 2)
+    n = len(result.labels)
+    result.survival(np.arange(n) % 17, np.arange(n) % 3 > 0)
     named = {"histogram": features[-1:], "density": [features[0], features[-1]]}
     for kind in plots.__all__:
         if kind != "density" or len(features) > 1:

@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bgmm
@@ -138,3 +139,29 @@ def test_a_test_that_cannot_be_made_is_explained_in_its_place(tmp_path):
     found = report(bgmm.fit(genes, known_labels=truth), tmp_path, bootstrap=True)
     assert "This report has no test: known_labels names every row" in found.text
     assert "% intervals from" in found.text
+
+
+def test_one_cluster_is_reported_by_its_gradients(tmp_path):
+    rng = np.random.default_rng(0)
+    purity = pd.Series(rng.normal(size=120), name="<b>purity")
+    cells = np.outer(purity, rng.normal(size=30)) + rng.normal(size=(120, 30))
+    found = report(
+        bgmm.fit(cells), tmp_path, annotations=purity.to_frame().assign(luck=rng.random(120))
+    )
+    assert "no distinct clusters" in found.text and "<b>purity (" in found.text
+    assert "<b>purity" in found.text_in_images() and "luck" not in found.text
+    assert not any(cut in found.text for cut in ("stable", "Markers", "fit is poor", "prefers"))
+
+
+def test_the_users_names_reach_the_page_and_its_figures(tmp_path):
+    plain, rng = fitted("factors"), np.random.default_rng(0)
+    result = plain.named(rows="<i>tumours", blocks={"beta": "$me$"}, clusters={0: "Basal"})
+    assert result.labels.tolist() == ["Basal" if k == 0 else k for k in plain.labels]
+    assert list(result.responsibilities) == ["Basal", 1, 2, -1]
+    found = report(result, tmp_path, survival=(rng.random(200), rng.random(200) < 0.7))
+    assert {"Basal", "$me$: value", "<i>tumours at risk"} <= found.text_in_images()
+    assert "200 <i>tumours" in found.text and "i" not in found.tags
+    assert result.computed["survival"].describe() in found.text
+    for wrong in ({"blocks": {"rna": "x"}}, {"clusters": {7: "x"}}, {"clusters": ["a", "a", "b"]}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            plain.named(**wrong)
