@@ -1,5 +1,6 @@
 """A fit with covariates: search on adjusted cells, regress given the clusters, and repeat."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from bgmm.clustering.cluster import cluster
 from bgmm.clustering.fitted import Fitted
 from bgmm.clustering.preparation import Prepared
 from bgmm.clustering.regression import Regression
+from bgmm.clustering.spreads import Spreads
 from bgmm.data.blocks import is_lazy
 from bgmm.data.design import Covariate, read_design
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
+from bgmm.families.catalog import title
 from bgmm.families.continuous import ContinuousFamily, continuous_among
 from bgmm.families.protocol import BlockSummary
 from bgmm.families.regressions import Regressions
@@ -24,13 +27,15 @@ from bgmm.search.search import Search, Starts
 from bgmm.search.split_merge import short_runs
 from bgmm.support.arrays import Array
 from bgmm.support.pca import leading_axes, principal_scores
-from bgmm.support.phrases import listed
+from bgmm.support.phrases import first_few, listed
 from bgmm.support.workers import Workers
-from bgmm.transforms.covariates import Covariates
+from bgmm.transforms.covariates import Covariates, Effects
 from bgmm.transforms.factors import SCORES
 
 _CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
 _MAX_ROUNDS = 6
+_LARGE_LEVEL = 5  # rows: in a smaller level, each row makes a quarter or more of the effect
+_MOST_LEVERAGE = 2 / 3  # on average. Pairs have a half, and leave room for other covariates
 _SETTLED = 0.01  # the largest change of a column's effects, in its deviations
 _START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
 _START_TOLERANCE = 1e-5
@@ -44,23 +49,32 @@ class _Round(NamedTuple):
     shares: Array  # (n, K): the responsibilities of the regression's rows
 
 
+class _Start(NamedTuple):
+    shares: Array  # (n, K): the first responsibilities
+    fitted: Array  # (n, q): the pooled effects along the leading axes
+
+
 def cluster_with_covariates(
     prepared: Prepared, covariates: Any, options: Options, workers: Workers, progress: bool | None
 ) -> tuple[Fitted, list[str]]:
     """Estimate the clusters with the covariates' effects. Also return warnings of confounding."""
-    variables, design = read_design(covariates, prepared.dataset)
+    variables, design, is_adjustable = read_design(covariates, prepared.dataset)
     positions = _positions(prepared, design, options)
+    positions = positions[is_adjustable[positions]]
     rows = prepared.dataset.table.gather(positions)._replace(kept=prepared.kept)
     regression = Regression(_continuous(prepared), rows, design[positions])
-    _refuse_unusable(variables, regression)
-    start, is_used = _start(regression, options, workers)
+    _refuse_unusable(variables, regression, bool(is_adjustable.all()))
+    is_used = _still_varying(regression)
     explained = {name: prepared.kept[name][~used] for name, used in is_used.items()}
     prepared = prepared.without(explained, "a function of the covariates")
+    regression, start, trusted = _begin(regression, variables, is_used, options, workers)
+    unknown = 1.0 * np.concatenate([(v.means == 0) & bool(v.levels) for v in variables])
 
     def transform(slopes: Array) -> Covariates:
         effects = regression.effects(slopes).items()
         used = {name: block.take(is_used[name]) for name, block in effects if is_used[name].any()}
-        return Covariates(variables, used, regression.basis.shape[1])
+        n_free = sum(_n_free(block, len(slopes)) for block in used.values())
+        return Covariates(variables, used, unknown if unknown.any() else None, n_free)
 
     def search(slopes: Array) -> _Round:
         effects = transform(slopes)
@@ -68,9 +82,10 @@ def cluster_with_covariates(
         found = cluster(adjusted, adjusted.sample(options), options, workers, progress)
         return _Round(slopes, found, _responsibilities(found, positions))
 
-    (slopes, found, shares), is_settled = _alternate(search, regression, start)
+    regress = functools.partial(regression.slopes, trusted=trusted)
+    (slopes, found, shares), is_settled = _alternate(search, regress, start)
     log_jacobian = prepared.log_jacobian_of(transform(slopes), design, workers)
-    note = on_covariates(variables, slopes, is_settled)
+    note = on_covariates(transform(slopes), slopes, is_settled)
     adjusted = replace(
         found.prepared,
         log_jacobian=prepared.log_jacobian + log_jacobian,
@@ -81,7 +96,7 @@ def cluster_with_covariates(
 
 
 def _alternate(
-    search: Callable[[Array], _Round], regression: Regression, start: Array
+    search: Callable[[Array], _Round], regress: Callable[[Array], Array], start: Array
 ) -> tuple[_Round, bool]:
     """Search and regress in turn. Return the round to keep, and whether it had settled.
 
@@ -92,11 +107,11 @@ def _alternate(
     def has_merged(latest: _Round) -> bool:
         return latest.found.options.chooses_k and latest.shares.shape[1] < start.shape[1]
 
-    current = search(regression.slopes(start))
+    current = search(regress(start))
     if has_merged(current):
         return current, True
     for _ in range(_MAX_ROUNDS - 1):
-        slopes = regression.slopes(current.shares)
+        slopes = regress(current.shares)
         if np.linalg.norm(slopes - current.slopes, axis=0).max() < _SETTLED:
             return current, True
         if has_merged(following := search(slopes)):
@@ -116,64 +131,109 @@ def _continuous(prepared: Prepared) -> dict[str, ContinuousFamily]:
 def _positions(prepared: Prepared, design: Array, options: Options) -> Array:
     """Choose the rows of the regression: those of the search, and some of every level."""
     rare = [np.flatnonzero(column == column.max())[:_PER_LEVEL] for column in design.T]
-    positions = np.unique(np.concatenate([prepared.sample(options).positions, *rare]))
-    weights = prepared.dataset.table.weights
-    return positions if weights is None else positions[weights[positions] > 0]
+    return np.unique(np.concatenate([prepared.sample(options).positions, *rare]))
 
 
-def _refuse_unusable(variables: tuple[Covariate, ...], regression: Regression) -> None:
+def _refuse_unusable(
+    variables: tuple[Covariate, ...], regression: Regression, is_whole: bool
+) -> None:
     (n_rows, rank), names = regression.basis.shape, listed(v.describe() for v in variables)
-    if not rank:
+    if not rank and is_whole:
         raise ValueError(f"no covariate varies among the rows: {names}. Leave covariates out")
-    if rank > n_rows / 2:
+    if rank > _MOST_LEVERAGE * n_rows:
         raise ValueError(
             f"the covariates {names} have {rank} effects on each column, too many to estimate "
             f"from {n_rows} rows. Keep the few that matter"
         )
 
 
-def _start(
-    regression: Regression, options: Options, workers: Workers
-) -> tuple[Array, dict[str, Array]]:
-    """Return first responsibilities (n, K), and mark the columns that still vary."""
-    n_rows = len(regression.basis)
-    pooled = regression.slopes(np.ones((n_rows, 1)))
-    residuals = regression.residuals(pooled)
-    variances = residuals.var(axis=0)
+def _still_varying(regression: Regression) -> dict[str, Array]:
+    """Mark each block's columns that the covariates do not explain."""
+    variances = regression.residuals(regression.pooled).var(axis=0)
     is_used = (variances > _EXPLAINED) | np.isnan(regression.values).any(axis=0)
     if not is_used.any():
         raise ValueError(
             "the covariates explain every column exactly; leave out those that are data"
         )
-    parts = regression.by_block(is_used)
-    units = np.concatenate([np.full(len(part), len(part) ** -0.5) for part in parts.values()])
-    units *= is_used / np.sqrt(np.maximum(variances, 0.01))
+    return regression.by_block(is_used)
+
+
+def _n_free(effects: Effects, rank: int) -> int:
+    n_scales = 0 if effects.log_scales is None else effects.log_scales.any(axis=1).sum() - 1
+    return int(rank + n_scales) * effects.coefficients.shape[1]
+
+
+def _begin(
+    regression: Regression,
+    variables: tuple[Covariate, ...],
+    is_used: dict[str, Array],
+    options: Options,
+    workers: Workers,
+) -> tuple[Regression, Array, Array]:
+    """Return the regression on one spread, first responsibilities, and what `slopes` may trust."""
+    is_level = np.concatenate([np.full(len(v.means), bool(v.levels)) for v in variables])
+    is_small = is_level & ((regression.design > 0).sum(axis=0) < _LARGE_LEVEL)
+    large = regression.design[:, ~is_small]
+    begin = functools.partial(
+        _start, large=large, is_used=is_used, options=options, workers=workers
+    )
+    start = begin(regression)
+    if spreads := Spreads.found(regression, start.shares, variables):
+        regression = regression.scaled(spreads.estimate(regression, start.shares, by_signal=False))
+        start = begin(regression)
+        regression = regression.scaled(spreads.estimate(regression, start.shares, by_signal=True))
+    return regression, start.shares, np.hstack([large, start.fitted])
+
+
+def _start(
+    regression: Regression,
+    large: Array,
+    is_used: dict[str, Array],
+    options: Options,
+    workers: Workers,
+) -> _Start:
+    """Cluster the rows on the leading axes of what the covariates leave.
+
+    Only the `large` columns (n, m) of the design get slopes. Small levels count as noise: taking
+    a pair's mean off would leave two mirror images, and nothing of a cluster that both are in.
+    """
+    n_rows, rank = regression.basis.shape
+    if not rank:
+        return _Start(np.ones((n_rows, 1)), regression.basis)
+    residuals = regression.residuals(regression.pooled)
+    units = np.concatenate([used / np.sqrt(len(used)) for used in is_used.values()])
+    units /= np.sqrt(np.maximum(residuals.var(axis=0), 0.01))
     residuals *= units  # so that every block has the same total variance
     count = np.clip(n_rows // _ROWS_PER_AXIS, 2, _START_AXES)
     axes = leading_axes(residuals.T, count, regression.weights)[1]
-    fitted = regression.basis @ (pooled * units @ axes)
+    slopes = regression.pooled * units @ axes
+    fitted = regression.basis @ slopes
     some = np.sort(np.random.default_rng(options.seed).permutation(n_rows)[:_START_ROWS])
     weights = regression.weights[some] / regression.weights[some].mean()
+    span = regression.span(large)
+    sloped = regression.basis[some] @ span @ (span.T @ slopes)
     found = _regression_mixture(
-        (residuals @ axes + fitted)[some], fitted[some], weights, options, workers
+        (residuals @ axes + fitted)[some], sloped, weights, options, workers
     )
     shares = np.zeros((n_rows, found.shape[1]))
     shares[some] = found
-    return shares, parts
+    return _Start(shares, fitted)
 
 
 def _regression_mixture(
-    scores: Array, fitted: Array, weights: Array, options: Options, workers: Workers
+    scores: Array,
+    fitted: Array,
+    weights: Array,
+    options: Options,
+    workers: Workers,
 ) -> Array:
     """Cluster scores (n, q), with shared slopes on the part of the design that moves them."""
     design = principal_scores(fitted, min(fitted.shape), weights)
     cells = np.hstack(
         [scores - np.average(scores, axis=0, weights=weights), design[:, design.any(axis=0)]]
     )
-    family, rows = (
-        Regressions(scores.shape[1], cells.T * weights @ cells),
-        Chunk({SCORES: cells}, weights),
-    )
+    family = Regressions(scores.shape[1], cells.T * weights @ cells)
+    rows = Chunk({SCORES: cells}, weights)
     plain = resolve(criterion="BIC", noise=False, select_columns=False)
     blocks, seeds = (
         {SCORES: BlockSummary.standard(SCORES, 0, cells)},
@@ -216,14 +276,26 @@ def _by_cuts(problem: Problem, axes: Array) -> Search:
     return search
 
 
-def on_covariates(variables: tuple[Covariate, ...], slopes: Array, is_settled: bool) -> str:
+def on_covariates(covariates: Covariates, slopes: Array, is_settled: bool) -> str:
     """Say what was adjusted for, given the slopes (r, P) of a `Regression`."""
-    share = np.minimum((slopes**2).sum(axis=0), 1).mean()
-    return (
-        f"Cells were adjusted for {listed(v.describe() for v in variables)}, whose effects make up "
-        f"{share:.0%} of a column's variance on average. A difference that coincides with a "
-        "covariate counts as its effect."
-    ) + ("" if is_settled else " The clusters were still changing when the rounds ended.")
+    share, terms = np.minimum((slopes**2).sum(axis=0), 1).mean(), np.array(covariates.terms)
+    note = (
+        f"Cells were adjusted for {listed(v.describe() for v in covariates.variables)}, whose "
+        f"effects make up {share:.0%} of a column's variance on average. A difference that "
+        "coincides with a covariate counts as its effect."
+    )
+    for name, block in covariates.effects.items():
+        if block.log_scales is not None:
+            levels = first_few(terms[block.log_scales.any(axis=1)].tolist())
+            note += f" In {title(name)}, {levels} were also brought to one spread."
+    if covariates.unknown is not None:
+        lone = terms[covariates.unknown > 0].tolist()
+        note += (
+            " A row that is alone in its level cannot be told from that level's effect, so its "
+            f"continuous cells count as missing: {first_few(lone)}. To label such rows, merge each "
+            "into a similar level."
+        )
+    return note + ("" if is_settled else " The clusters were still changing when the rounds ended.")
 
 
 def confounded(variables: tuple[Covariate, ...], design: Array, shares: Array) -> list[str]:

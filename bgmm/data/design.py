@@ -16,6 +16,7 @@ from bgmm.support.phrases import first_few
 _MAX_LEVELS = 500
 # Whole numbers that repeat this much are codes, like those of plates, and have no order.
 _MOST_CODES, _ROWS_PER_CODE = 30, 8
+_FEWEST_AGES, _OLDEST = 10, 120
 
 
 class Covariate(NamedTuple):
@@ -28,6 +29,7 @@ class Covariate(NamedTuple):
         Empty for a numeric covariate.
     means : ndarray of shape (1,) or (levels,)
         Of those columns in the fitted rows. They are taken off, so an average row is not adjusted.
+        A level has 0 if its effect cannot be estimated.
     """
 
     name: Any
@@ -43,19 +45,47 @@ def is_measurement(column: pd.Series) -> bool:
     """Say whether a column is a quantity or a date, as opposed to a set of levels."""
     if column.dtype.kind not in "iuf":
         return column.dtype.kind in "mM"
-    values = column.dropna().to_numpy(float)
-    most = np.clip(len(values) / _ROWS_PER_CODE, 2, _MOST_CODES)
-    return len(np.unique(values)) > most or bool((values != values.round()).any())
+    values, counts = np.unique(column.dropna().to_numpy(float), return_counts=True)
+    if (values != values.round()).any():
+        return True
+    if len(values) <= 2:
+        return False
+    # Chance makes the counts' variance about their mean. A design, as of pairs, deals rows evenly.
+    if np.median(counts) >= 2 and counts.var() < counts.mean() / 4:
+        return False
+    if values[0] in (0, 1) and np.ptp(values) < len(values):  # numbered in turn
+        return bool(len(values) > min(counts.sum() / 3, _MOST_CODES))
+    is_dense = len(values) > max(_FEWEST_AGES, np.ptp(values) / 2)
+    are_ages = is_dense and values[0] > 1 and values[-1] <= _OLDEST
+    return bool(are_ages or len(values) > min(counts.sum() / _ROWS_PER_CODE, _MOST_CODES))
 
 
-def read_design(table: Any, dataset: Dataset) -> tuple[tuple[Covariate, ...], Array]:
-    """Return the covariates of a fit's rows, and their design (n, d)."""
+def read_design(table: Any, dataset: Dataset) -> tuple[tuple[Covariate, ...], Array, Array]:
+    """Return the covariates of a fit's rows, their design (n, d), and which (n,) can be adjusted.
+
+    A row that is alone in its level cannot: the level's effect would be all that it holds.
+    """
     columns = _columns(table)
     if not columns:
         raise ValueError("covariates has no column; leave it out")
     values = _by_row(columns, dataset)
-    covariates = tuple(_covariate(name, columns[name], values[name], dataset) for name in columns)
-    return covariates, _design(covariates, values, dataset, allow_new=False)
+    coded = {
+        name: _coded(name, values[name])
+        for name in columns
+        if _has_levels(columns[name], values[name])
+    }
+    weights = _without_lone_rows([codes for codes, _ in coded.values()], dataset)
+
+    def covariate(name: Any) -> Covariate:
+        if name not in coded:
+            return Covariate(
+                name, (), weights @ _numbers(name, values[name], dataset) / weights.sum()
+            )
+        codes, levels = coded[name]
+        return Covariate(name, tuple(levels), np.bincount(codes, weights) / weights.sum())
+
+    covariates = tuple(map(covariate, columns))
+    return covariates, _design(covariates, values, dataset, allow_new=False), weights > 0
 
 
 def new_design(
@@ -108,21 +138,37 @@ def _by_row(columns: Mapping[Any, Any], dataset: Dataset) -> dict[Any, pd.Series
     return found
 
 
-def _covariate(name: Any, given: Any, values: pd.Series, dataset: Dataset) -> Covariate:
-    weights = dataset.table.weights
+def _has_levels(given: Any, values: pd.Series) -> bool:
     is_category = isinstance(getattr(given, "dtype", None), pd.CategoricalDtype)
-    if not is_category and values.infer_objects().dtype.kind in "iuf":
-        numbers = _numbers(name, values, dataset)
-        return Covariate(name, (), np.average(numbers, axis=0, weights=weights))
+    values = values.infer_objects()
+    if is_category or values.dtype.kind not in "iuf":
+        return True
+    return bool(np.isfinite(values).all()) and not is_measurement(values)
+
+
+def _coded(name: Any, values: pd.Series) -> tuple[Array, Array]:
     codes, levels = pd.factorize(_as_text(values), sort=True)
-    if len(levels) > min(max(len(values) / 2, 2), _MAX_LEVELS):
+    if len(levels) > _MAX_LEVELS or (np.bincount(codes) == 1).sum() > len(values) / 2:
         raise ValueError(
             f"the covariate {name!r} has {len(levels):,} levels in {len(values):,} rows, such as "
             f"{first_few(list(levels), 3)}, which is too many to estimate. Drop a column of ids; "
             "turn measurements and dates into numbers"
         )
-    counts = np.bincount(codes, weights)
-    return Covariate(name, tuple(levels), counts / counts.sum())
+    return codes, levels
+
+
+def _without_lone_rows(codings: list[Array], dataset: Dataset) -> Array:
+    """Return the rows' weights (n,), with 0 for each that is alone in a level, or is left so."""
+    given = dataset.table.weights
+    weights, n_left = np.ones(dataset.table.n_rows) if given is None else given, 0
+    while n_left != (n_left := int(np.count_nonzero(weights))):
+        for codes in codings:
+            weights = weights * (np.bincount(codes, weights > 0) > 1)[codes]
+    if not n_left:
+        raise ValueError(
+            "every row is alone in a level of some covariate. Keep the few that matter"
+        )
+    return weights
 
 
 def _design(

@@ -49,12 +49,22 @@ class Margins(NamedTuple):
         """Return the margins of some columns."""
         return Margins(self.link.take(columns), self.means[columns], self.deviations[columns])
 
-    def with_effects(self, design: Array, coefficients: Array) -> Margins:
-        """Return the margins of rows that still carry the effects (d, p) of a design (n, d)."""
-        covariance = np.atleast_2d(np.cov(design.T, ddof=0))
-        added = np.einsum("dp,dp->p", covariance @ coefficients, coefficients).clip(0)
-        means = self.means + design.mean(axis=0) @ coefficients
-        return Margins(self.link, means, np.sqrt(self.deviations**2 + added))
+    def with_effects(
+        self,
+        design: Array,
+        coefficients: Array,
+        log_scales: Array | None = None,
+        centres: Array | None = None,
+    ) -> Margins:
+        """Return the margins of rows with a design (n, d) that still carry some `Effects`."""
+        design, counts = np.unique(design, axis=0, return_counts=True)
+        means, scales = self.means + design @ coefficients, np.ones((len(design), 1))
+        if log_scales is not None:
+            scales = np.exp(design @ log_scales)
+            means = centres + (means - centres) * scales
+        mean, between = _moments(means, counts)
+        within = self.deviations**2 * np.average(scales**2, axis=0, weights=counts)
+        return Margins(self.link, mean, np.sqrt(within + between**2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 import bgmm
+from bgmm.clustering.regression import Regression
+from bgmm.data.design import is_measurement
+from bgmm.em.chunk import Chunk
 from bgmm.support.agreement import adjusted_rand_index
 from tests.helpers import assert_finds, frame, punch
 
@@ -60,12 +63,13 @@ def test_effects_are_least_squares_within_clusters_and_special_cells_stay():
             assert_allclose(link(adjusted[rows, j]), (values[:, j] - effect)[rows], atol=1e-4)
 
 
-def test_effects_on_raw_counts_multiply():
+def test_effects_on_skewed_positive_cells_multiply():
     gaussian, _, covariates, labels = study(apart=2)
-    counts = punch(np.round(200 * 2**gaussian), 0.002, fill=0)
-    result = bgmm.fit(counts, covariates=covariates.to_numpy())
+    tpm = punch(2**gaussian, 0.002, fill=0)
+    tpm *= 1e6 / tpm.sum(axis=1, keepdims=True)
+    result = bgmm.fit(tpm, covariates=covariates.to_numpy())
     assert_finds(result, labels, 0.9)
-    assert ((result.dataset.frame("gaussian") > 0) == (counts > 0)).all(axis=None)
+    assert ((result.dataset.frame("gaussian") > 0) == (tpm > 0)).all(axis=None)
 
 
 def test_the_model_gives_the_fits_answers(fitted):
@@ -164,3 +168,136 @@ def test_a_random_plate_leaves_the_clusters_of_tcga(real_data):
     moved = gaussian + np.outer(plate, rng.normal(size=50) * gaussian.std())
     found, clean = bgmm.fit(moved, beta, covariates=plate), bgmm.fit(gaussian, beta)
     assert adjusted_rand_index(clean.labels.to_numpy(), found.labels.to_numpy()) > 0.9
+
+
+def subtypes(rng, labels, width=100):
+    return rng.normal(rng.normal(0, 1.2, (3, width))[labels])
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("kind", ["one cloud", "tumour and normal", "subtypes"])
+def test_patients_neither_make_nor_hide_clusters(kind, size):
+    rng, rows = np.random.default_rng(size), np.arange(120)
+    labels = {"one cloud": 0 * rows, "tumour and normal": np.sign(rows % size)}.get(
+        kind, rng.integers(3, size=120)
+    )
+    cells = subtypes(rng, labels) + rng.normal(0, 0.7, (60, 100))[rows // size]
+    cells += rng.normal(size=(120, 2)) @ rng.normal(0, 0.5, (2, 100))
+    result = bgmm.fit(cells, covariates=1001 + rows // size)
+    assert result.n_components == labels.max() + 1
+    assert adjusted_rand_index(labels, result.labels.to_numpy()) > 0.9
+
+
+def test_the_labels_of_pairs_do_not_come_back_as_clusters():
+    rng, patient = np.random.default_rng(0), np.arange(400) // 2
+    cells, design = rng.normal(size=(400, 5)), np.eye(200)[patient] - 1 / 200
+    regression = Regression({"g": bgmm.Gaussian()}, Chunk({"g": cells}), design)
+    halves, fitted = np.eye(2)[1 * (cells[:, 0] > 0)], regression.basis @ regression.pooled
+    plain, smoothed = (
+        np.abs(regression.residuals(regression.slopes(halves, trusted))[:, 0])
+        for trusted in (None, fitted)
+    )
+    bell = 2 * stats.norm.cdf(0.3) - 1  # the share of one Gaussian that lies near its centre
+    assert (plain < 0.3 * np.sqrt((plain**2).mean())).mean() < bell - 0.08
+    assert (smoothed < 0.3 * np.sqrt((smoothed**2).mean())).mean() == pytest.approx(bell, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("draw", "has_levels"),
+    [
+        (lambda rng: rng.integers(1, 5, 30), True),
+        (lambda rng: rng.integers(1, 21, 120).astype(float), True),
+        (lambda rng: rng.choice([2301, 2417, 2950], 150), True),
+        (lambda rng: rng.permutation(120) // 2 * 7, True),
+        (lambda rng: rng.normal(60, 10, 60).round(), False),
+        (lambda rng: rng.normal(60, 10, 2000).round(), False),
+        (lambda rng: rng.integers(20, 36, 300), False),
+        (lambda rng: rng.integers(10**7, 10**8, 100), False),
+        (lambda rng: rng.choice([0.5, 1, 2], 100), False),
+    ],
+)
+def test_codes_are_told_from_quantities(draw, has_levels):
+    assert is_measurement(pd.Series(draw(np.random.default_rng(0)))) != has_levels
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    """Batch 2 has half the range of batch 1, and the first row is alone in batch 3."""
+    rng = np.random.default_rng(0)
+    labels, batch = rng.integers(3, size=200), np.r_[3, rng.integers(1, 3, 199)]
+    scales = np.where(batch[:, None] == 2, rng.uniform(0.3, 0.7, 100), 1)
+    cells = subtypes(rng, labels) * scales + rng.normal(size=(4, 100))[batch]
+    covariates = pd.DataFrame({"batch": batch, "age": rng.integers(30, 80, 200)})
+    return (
+        bgmm.fit(frame(cells, "g"), covariates=covariates.to_numpy()),
+        cells,
+        covariates,
+        labels,
+        scales,
+    )
+
+
+def test_numbered_batches_are_brought_to_one_spread(uneven):
+    result, _, _, labels, scales = uneven
+    assert result.model.covariates.terms == ["0 = 1", "0 = 2", "0 = 3", "1"]
+    assert adjusted_rand_index(labels[1:], result.labels.to_numpy()[1:]) == 1
+    first, second, *_ = result.model.covariates.effects["gaussian"].log_scales
+    assert np.std(second - first - np.log(scales.min(axis=0))) < 0.11
+    assert np.mean(second - first) == pytest.approx(np.log(scales.min(axis=0)).mean(), abs=0.03)
+
+
+def test_a_row_alone_in_its_batch_is_in_doubt(uneven):
+    result = uneven[0]
+    assert_allclose(result.responsibilities.iloc[0], result.model.component_weights)
+    assert "alone in its level" in result.summary()
+
+
+def test_spreads_and_lone_levels_are_saved_and_apply_to_new_rows(uneven, tmp_path):
+    result, cells, covariates, *_ = uneven
+    result.model.save(tmp_path / "model.npz")
+    model, given = bgmm.load(tmp_path / "model.npz"), {"covariates": covariates.to_numpy(float)}
+    found = model.predict_proba(frame(cells, "g"), **given)
+    assert_allclose(found, result.responsibilities, atol=1e-9)
+    assert model.score_samples(cells, **given).sum() == pytest.approx(result.log_likelihood)
+
+
+@pytest.mark.parametrize("block", ["gaussian", "beta"])
+def test_the_density_of_a_scaled_batch_integrates_to_one(block):
+    rng, batch = np.random.default_rng(0), np.arange(400) % 2
+    cells = special.expit(rng.normal(batch, 0.2 + 0.5 * batch))
+    model = bgmm.fit(**{block: cells}, covariates=batch, method="BGMMn", n_components=1).model
+    assert model.covariates.effects[block].log_scales is not None
+    grid = np.linspace(*((1e-6, 1 - 1e-6) if block == "beta" else (-1, 2)), 4001)
+    density = np.exp(model.score_samples(**{block: grid}, covariates=[1] * len(grid)))
+    assert integrate.trapezoid(density, grid) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_batchs_margins_carry_its_spread(uneven):
+    result, cells, covariates, *_ = uneven
+    known, rows = result.model.covariates, (covariates.batch == 2).to_numpy()
+    design = np.c_[np.eye(3)[covariates.batch - 1], covariates.age][rows]
+    design -= np.concatenate([variable.means for variable in known.variables])
+    found = result.model.cohort.margins["gaussian"].with_effects(
+        design, *known.effects["gaussian"][1:]
+    )
+    assert np.median(found.deviations / cells[rows].std(axis=0)) == pytest.approx(1, abs=0.05)
+    assert np.abs(found.means - cells[rows].mean(axis=0)).mean() < 0.1
+
+
+def test_a_batch_that_is_only_noisier_is_not_scaled():
+    rng, labels, batch = np.random.default_rng(0), np.arange(180) % 3, np.arange(180) % 2
+    cells = subtypes(rng, labels) + rng.normal(0, 1.5 * batch[:, None], (180, 100))
+    assert bgmm.fit(cells, covariates=batch).model.covariates.effects["gaussian"].log_scales is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("per_million", [False, True])
+def test_library_size_does_no_harm(per_million):
+    rng, labels = np.random.default_rng(0), np.arange(120) % 3
+    logs = rng.normal(1, 3.5, 600) + (rng.normal(size=(3, 600)) * (rng.random(600) < 0.3))[labels]
+    counts = rng.poisson(rng.gamma(8, np.exp(logs + rng.normal(0, 0.5, (120, 1))) / 8))
+    cells = 1e6 * counts / counts.sum(axis=1, keepdims=True) if per_million else counts
+    sizes = 20 * counts.sum(axis=1)
+    result = bgmm.fit(cells, covariates=sizes)
+    assert_finds(result, labels)
+    assert np.isfinite(result.model.score_samples(cells, covariates=sizes[::-1])).all()
