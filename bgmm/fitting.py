@@ -9,10 +9,11 @@ from typing import Any
 from bgmm.clustering import notes
 from bgmm.clustering.cluster import cluster
 from bgmm.clustering.covariates import cluster_with_covariates
-from bgmm.clustering.guidance import under
+from bgmm.clustering.guidance import guided, is_level, require_rows_for, under
 from bgmm.clustering.preparation import prepare
 from bgmm.data.dataset import Dataset, assemble, read_blocks
 from bgmm.data.table import detached, is_mapped
+from bgmm.diagnostics.result import level
 from bgmm.families.catalog import with_families
 from bgmm.families.protocol import BlockFamily
 from bgmm.methods import resolve
@@ -70,6 +71,7 @@ def fit(
         Values in [0, 1], such as methylation. Two tables with ids are matched by id.
     n_components : int or iterable of int, optional
         By default K goes up until the criterion turns; the published methods try 1 to 9.
+        Under the default, one number k gives ``fit(...).at(k)``.
     method : {"auto", "modules", "BGMMn", "BGMMs", "BGMMa", "BGMMh"}
         "modules" cuts rows, such as genes, by the shape of their profiles, and requires no gap.
         The last four are the published methods, which take the cells as they are.
@@ -120,9 +122,9 @@ def fit(
         needs the others only for the depth of counts. A dict gives a number for each of some
         blocks, by name.
     covariates : DataFrame or Series, optional
-        By row id: numbers such as age, and levels such as plate (text, booleans or a pandas
-        category). Their effects on every Gaussian and Beta block are shared by the clusters and
-        estimated with them. The parameters and diagnostics then describe the adjusted cells.
+        By row id: numbers such as age, and levels such as plate (text, booleans, a pandas
+        category or whole-number codes). Their effects on every continuous block are shared by the
+        clusters and estimated with them. Parameters and diagnostics describe the adjusted cells.
     sample_weight : array-like of shape (n,) or Series, optional
         Frequency weights.
     known_labels : array-like of shape (n,), Series or dict, optional
@@ -200,6 +202,12 @@ def _fit(
     progress: bool | None,
 ) -> FitResult:
     prepared, sampled = prepare(dataset, links, options, workers)
+    given = options.n_components if is_level(options, prepared.dataset, prepared.kept) else None
+    if given:  # a K that cannot be had is refused before any search
+        require_rows_for(
+            guided(options, prepared.dataset, prepared.kept, prepared.profile.n), prepared.profile.n
+        )
+    options = replace(options, n_components=None, range_is_default=True) if given else options
     if covariates is None:
         found, advice = cluster(prepared, sampled, options, workers, progress), list[str]()
     else:
@@ -207,13 +215,11 @@ def _fit(
     advice = notes.advice(found.model, sampled) + advice
     for warning in advice:
         warnings.warn(warning, stacklevel=3)
+    remarks = advice + notes.ambiguities(found.model, sampled)
     kept = replace(found.dataset, table=detached(found.dataset.table))
-    fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
-    changes: dict[str, Any] = {
-        "notes": advice + found.notes + notes.ambiguities(found.model, sampled),
-        "prepared": replace(found.prepared, dataset=kept),
-    }
-    return FitResult(**fields | changes)
+    prepared = replace(found.prepared, dataset=kept, notes=remarks + found.prepared.notes)
+    result = found.as_a(FitResult, notes=remarks + found.notes, prepared=prepared)
+    return level(result, given[0], workers) if given else result
 
 
 def _refuse_too_large(dataset: Dataset, options: Options) -> None:

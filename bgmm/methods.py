@@ -11,25 +11,18 @@ import numpy as np
 
 from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, COVARIANCES, FACTOR
-from bgmm.search.adequacy import inadequacy, obstacle
+from bgmm.search.adequacy import inadequacy, obstacle, screened
 from bgmm.search.criteria import CRITERIA, EBC
 from bgmm.search.gaps import require_gaps
 from bgmm.search.options import MAX_CLUSTERS, Options
 from bgmm.search.problem import Problem
 from bgmm.search.ranks import Choice, RankedScores
 from bgmm.search.search import Search
-from bgmm.search.split_merge import from_default_starts
+from bgmm.search.split_merge import carried_over, from_default_starts
 from bgmm.search.steps import Steps, from_given_starts
 from bgmm.support.arguments import amount, as_seed, one_of, switch, whole_number
 from bgmm.support.arrays import Array
 from bgmm.transforms.components import PrincipalComponents
-
-_IN_ORDER = 0.2  # the mean correlation of neighbouring columns
-_CENTRED = 0.5  # the variance of the rows' sums, over that of independent columns
-_MODULES = (
-    "the rows are centred profiles over ordered columns, like genes over a time course, and more "
-    "than one cloud. They were cut into modules, which no gap need separate"
-)
 
 
 def default(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Choice]:
@@ -40,7 +33,7 @@ def default(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Cho
         obstacle(table, fewest, seed) for table, seed in zip(tables, problem.seeds, strict=True)
     ]
     hopeful = np.flatnonzero([fault is None for fault in faults])
-    independent = search_k(problem.judged_by(EBC), hopeful)
+    independent = _independent_columns(problem.judged_by(EBC), hopeful, tables[0])
     # 2. Keep them where they leave no correlation, continuum or skew unexplained.
     for at in hopeful.tolist():
         faults[at] = inadequacy(independent, at, tables[at])
@@ -49,10 +42,6 @@ def default(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Cho
     rest = {at: tables[at] for at, fault in enumerate(faults) if fault}
     for at, choice in factor_model(problem, rest).items():
         chosen[at] = choice._replace(why=faults[at] or "")
-        if choice.search.found_several and _are_time_courses(tables[at]):
-            chosen[at] = Choice(
-                search_k(problem.judged_by("ICL"), np.array([at])), at, why=_MODULES
-            )
     return [chosen[at] for at in range(len(tables))]
 
 
@@ -60,12 +49,19 @@ def factor_model(problem: Problem, tables: Mapping[int, PrincipalComponents]) ->
     """Choose the rank and K for some of a problem's data sets, given by position."""
     if not tables:
         return {}
-    scores = RankedScores(problem.judged_by("ICL"), tables)  # 1. Project the rows, at each rank.
+    scores = RankedScores(problem.judged_by("BIC"), tables)  # 1. Project the rows, at each rank.
     search = search_k(scores.problem, scores.problem.sets)  # 2. Fit t clusters, for each K.
-    search.found_several = bool((search.best_k() > 1).any())
     scores.without_wide_noise(search)
     require_gaps(search, scores.problem.sets)  # 3. Merge clusters that no gap separates.
     return {at: scores.vote(search, at) for at in tables}  # 4. Take the most typical rank.
+
+
+def _independent_columns(problem: Problem, sets: Array, table: PrincipalComponents) -> Search:
+    """Search on the columns that are likeliest to hold clusters, then judge each K on all."""
+    if not len(sets) or not (columns := screened(table)):
+        return search_k(problem, sets)
+    origins = np.where(np.isin(problem.sets, sets), problem.sets, -1)
+    return carried_over(search_k(problem.on_columns(columns), sets), problem, origins)
 
 
 def search_k(problem: Problem, sets: Array) -> Search:
@@ -73,18 +69,6 @@ def search_k(problem: Problem, sets: Array) -> Search:
     if problem.options.has_default_starts:
         return from_default_starts(Search(problem), sets)
     return from_given_starts(problem, sets)
-
-
-def _are_time_courses(components: PrincipalComponents) -> bool:
-    """Say whether a block's neighbouring columns move together, yet each row sums to about 0."""
-    values, first = components.scaled.values, 0
-    for scaling in components.scalings.values():
-        block, first = values[first : first + len(scaling.mean)], first + len(scaling.mean)
-        total = np.einsum("pn,pn->", block, block)
-        is_centred = (block.sum(axis=0) ** 2).sum() < _CENTRED * total
-        if is_centred and np.einsum("pn,pn->", block[1:], block[:-1]) > _IN_ORDER * total:
-            return True
-    return False
 
 
 def gaussian_first(steps: Steps) -> None:

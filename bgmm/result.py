@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from bgmm.diagnostics.names import Names, with_cluster_names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result, level
 from bgmm.model import answers, prediction
+from bgmm.support.workers import Workers
 
 # Annotations keep these names in quotes: `inspect.signature` evaluates unquoted ones, and fails.
 if TYPE_CHECKING:
@@ -117,14 +118,45 @@ class FitResult(Result):
 
         return uncertainty(self)
 
-    def labels_at(self, k: int) -> pd.Series:
-        """Return the labels (n,) at a coarser or a finer resolution, by row id.
+    def at(self, k: int) -> FitResult:
+        """Return the whole result with k clusters, for any k that the rows allow.
 
-        `k` goes from 1 to the largest K that was searched. The levels nest.
+        It is fitted by EM in the same model and space, from these clusters merged or split one
+        at a time, so criteria compare across k. No gap need separate its clusters.
         """
-        from bgmm.diagnostics.levels import labels_at
+        with Workers() as workers:
+            found = level(self, k, workers)
+        return found if found.names == self.names else replace(found, names=self.names)
 
-        return labels_at(self, k)
+    def labels_at(self, k: int) -> pd.Series:
+        """Return `at(k).labels`."""
+        return self.at(k).labels
+
+    def levels(
+        self,
+        annotations: pd.DataFrame | pd.Series | None = None,
+        n_resamples: int = 20,
+        *,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Tabulate what speaks for each number of clusters.
+
+        Returns
+        -------
+        DataFrame
+            For each `n_components`: the rows of the `smallest` cluster, the shallowest `valley`
+            between two clusters, the criterion, the clusters' mean `jaccard` stability, the
+            highest that a cut of a `single_cloud` reaches, the `chosen_share` of subsamples of 90%
+            on which the whole search chooses it, and the strength of each of the `annotations`.
+        """
+        from bgmm.diagnostics.levels import levels
+        from bgmm.diagnostics.resampling import Effort
+
+        effort = Effort.checked("n_resamples", n_resamples, random_state, n_jobs, progress)
+        self.computed["levels"] = levels(self, annotations, effort)
+        return self.computed["levels"]
 
     def gaps(self) -> pd.DataFrame:
         """Say of each pair of clusters whether a gap separates them.
@@ -274,7 +306,7 @@ class FitResult(Result):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """Measure the stability at several K: by default, from 2 to the largest searched."""
+        """Measure the stability at several K: by default, those of `levels` from 2."""
         from bgmm.diagnostics.resampling import Effort
         from bgmm.diagnostics.stability import stability_by_k
 
@@ -317,7 +349,8 @@ class FitResult(Result):
         -------
         DataFrame
             By block: `n_features`, `n_selected`, `separation` (the mean log-likelihood ratio of a
-            row's cluster to another), its `share` of the total, and `agreement_alone`, the share
+            row's cluster to another), the `chance` part that columns of noise would earn, its
+            `share` of what is left, and `agreement_alone`, the share
             of rows that this block alone puts in the same cluster.
         """
         from bgmm.diagnostics.components import block_shares

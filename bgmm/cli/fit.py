@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> str:
     notes = [note for file in files for note in file.notes] + _on_known_labels(options, ids)
     if covariates := read_sample_table(arguments, "covariates", ids):
         options["covariates"] = covariates.table
-        notes += [*covariates.notes, _on_covariates(covariates)]
+        notes += covariates.notes
     if annotations := read_sample_table(arguments, "annotation_table", ids):
         notes += annotations.notes
     _check_survival(annotations, arguments.survival)
@@ -113,15 +113,6 @@ def _on_known_labels(options: dict[str, Any], ids: pd.Index) -> list[str]:
         return []
     used = labels[matching("known_labels", labels.index, ids)].loc[lambda given: given != -1]
     return [f"{len(used)} of {len(ids)} rows have a known label: {listed(used.unique())}."]
-
-
-def _on_covariates(file: InputFile) -> str:
-    numeric = list(file.table.select_dtypes("number"))
-    groups = [name for name in file.table if name not in numeric]
-    kinds = ((groups, "groups"), (numeric, "numbers"))
-    taken = ", and ".join(f"{listed(names)} as {kind}" for names, kind in kinds if names)
-    cure = f" If a column's numbers name groups, add {file.flag('categorical')}." * bool(numeric)
-    return f"{file.path}: took {taken}.{cure}"
 
 
 def _check_survival(file: InputFile | None, pair: list[str] | None) -> None:

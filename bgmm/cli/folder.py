@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from bgmm.diagnostics.associations import strongest_columns
 from bgmm.io.output import atomic_path, write_csv
+from bgmm.report.refitting import are_levels_cheap
 from bgmm.result import FitResult
 from bgmm.search.criteria import EBC
 
@@ -19,7 +20,7 @@ MODEL, CRITERIA = "model.npz", "criteria.csv"
 MARKERS, PARAMETERS = "markers.csv", "parameters.csv"
 STABILITY, ASSOCIATIONS = "stability.csv", "associations.csv"
 SCORES, LOADINGS, VARIANCE = "factor_scores.csv", "factor_loadings.csv", "factor_variance.csv"
-FOLLOWED, SURVIVAL = "factor_associations.csv", "survival.csv"
+FOLLOWED, SURVIVAL, LEVELS = "factor_associations.csv", "survival.csv", "levels.csv"
 # Users keep files of these names too, so ours are told by how they start.
 _HEADERS = {
     ASSIGNMENTS[0]: b"id,cluster,probability",
@@ -31,6 +32,7 @@ _HEADERS = {
     LOADINGS: b"block,feature,factor_1",
     VARIANCE: b"factor,block,variance_explained",
     FOLLOWED: b"annotation,factor,kind,",
+    LEVELS: b"n_components,smallest,valley,",
     SURVIVAL: b"cluster,rows,events,expected,",
 }
 
@@ -83,7 +85,9 @@ def _is_result(path: Path) -> bool:
 
 def table_names(arguments: Namespace) -> list[str]:
     """Return the files that the arguments ask for."""
-    optional = {STABILITY: arguments.resamples != 0, SURVIVAL: arguments.survival}
+    optional = dict.fromkeys([STABILITY, LEVELS], arguments.resamples != 0) | {
+        SURVIVAL: arguments.survival
+    }
     optional |= dict.fromkeys([ASSOCIATIONS, FOLLOWED], arguments.annotation_table)
     always = [CRITERIA, MARKERS, PARAMETERS, SCORES, LOADINGS, VARIANCE]
     return [*always, *(name for name, wanted in optional.items() if wanted)]
@@ -98,6 +102,9 @@ def result_tables(
     found = {CRITERIA: _criteria(result), PARAMETERS: _parameters(result)}
     if result.n_components > 1:
         found |= _between_clusters(result, annotations, arguments)
+    if arguments.resamples != 0 and (arguments.resamples or are_levels_cheap(result)):
+        seed, n_jobs = result.options.seed, arguments.n_jobs
+        found[LEVELS] = result.levels(annotations, random_state=seed, n_jobs=n_jobs)
     found[SCORES] = factors.scores.rename_axis("id").reset_index()
     found |= {LOADINGS: factors.loadings.reset_index(), VARIANCE: shares.reset_index()}
     if annotations is not None:

@@ -24,7 +24,6 @@ def _as_flag(match: re.Match[str]) -> str:
 
 
 _FIT_RULES: _Rules = {
-    r"n_components=k or take labels_at\(k\)": "--n-components k",
     r"(?:pass )?\S+ \(on the command line, (?P<flag>[^)]+)\)": lambda match: (
         f"{'add ' * match[0].startswith('pass')}{match['flag']}"
     ),

@@ -1,17 +1,19 @@
 """One search of a prepared data set, from its rows to its model and each row's cluster."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bgmm.clustering import notes
 from bgmm.clustering.fitted import Fitted
-from bgmm.clustering.guidance import factor_blocks, guided, is_factor_model_given, under
+from bgmm.clustering.guidance import factor_blocks, guided, is_factor_model_given, with_roles
 from bgmm.clustering.preparation import Prepared
 from bgmm.clustering.sampling import Sampled
 from bgmm.clustering.winner import assign_rows, best_model, cohort_of
 from bgmm.data.table import Table
+from bgmm.em.fits import Status
 from bgmm.families.structure import AUTO
 from bgmm.methods import default, factor_model, search_k
 from bgmm.search.finishing import finish
@@ -19,6 +21,7 @@ from bgmm.search.options import GivenModel, Options
 from bgmm.search.problem import Problem
 from bgmm.search.ranks import Choice
 from bgmm.search.search import Search
+from bgmm.search.split_merge import carried_over
 from bgmm.search.steps import from_given_starts
 from bgmm.support.workers import Workers, progress_bar
 from bgmm.transforms.components import PrincipalComponents
@@ -31,7 +34,7 @@ def cluster(
 ) -> Fitted:
     """Search K and the structure, under the model that the options name or the rows call for."""
     options = guided(options, prepared.dataset, prepared.kept, prepared.profile.n)
-    prepared = replace(prepared, dataset=under(prepared.dataset, options))
+    prepared = replace(prepared, dataset=with_roles(prepared.dataset, prepared.kept, options))
     whole = sampled.problem(prepared.dataset.families, prepared.profile, options, workers)
     with progress_bar(progress, desc="Fitting", unit=" rounds") as bar:
 
@@ -41,7 +44,7 @@ def cluster(
             bar.update()
 
         choice, whole = choose(replace(whole, on_run=report), sampled)
-        return conclude(choice, whole, prepared, sampled)
+        return conclude(choice, whole, prepared, sampled, options)
 
 
 def choose(whole: Problem, sampled: Sampled) -> tuple[Choice, Problem]:
@@ -52,14 +55,23 @@ def choose(whole: Problem, sampled: Sampled) -> tuple[Choice, Problem]:
         return Choice(_search_named_model(whole, sampled), 0), whole
     problem = on_evidence(whole, sampled)
     components = PrincipalComponents(joined, problem.table.whole, whole.workers)
-    if is_factor_model_given(whole.families, options):
-        choice = factor_model(problem, {0: components})[0]
-    else:
-        (choice,) = default(problem, [components])
-    return choice, _on_all_rows(whole, choice, components)
+    (choice,) = choose_models(problem, [components])
+    whole = _on_all_rows(whole, choice, components)
+    return choice if whole.deciding == whole.families else _sharpened(choice, whole, sampled), whole
 
 
-def conclude(choice: Choice, whole: Problem, prepared: Prepared, sampled: Sampled) -> Fitted:
+def choose_models(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Choice]:
+    """Run the default or the factor model on each data set, with the blocks that decide K."""
+    if problem.deciding != problem.families:
+        problem = problem.with_families(problem.deciding)
+    if is_factor_model_given(problem.families, problem.options):
+        return list(factor_model(problem, dict(enumerate(tables))).values())
+    return default(problem, tables)
+
+
+def conclude(
+    choice: Choice, whole: Problem, prepared: Prepared, sampled: Sampled, asked: Options
+) -> Fitted:
     """Finish the chosen fit on all rows, and describe it."""
     rough, options = choice.search, replace(whole.options, rules=whole.rules)
     if rough.problem is not whole:
@@ -80,6 +92,7 @@ def conclude(choice: Choice, whole: Problem, prepared: Prepared, sampled: Sample
         remarks,
         prepared,
         options,
+        asked,
         candidates,
         runs,
         trace,
@@ -92,7 +105,7 @@ def conclude(choice: Choice, whole: Problem, prepared: Prepared, sampled: Sample
 def on_evidence(whole: Problem, sampled: Sampled) -> Problem:
     """Return the problem on the rows that count in choosing K."""
     (positions, chunk), init = sampled.evidence(), whole.options.init
-    if chunk is whole.table.whole:
+    if chunk is sampled.table.whole:
         return whole
     problem = whole.on(chunk)
     return problem.with_options(init=init[positions]) if isinstance(init, np.ndarray) else problem
@@ -113,7 +126,7 @@ def _search_named_model(whole: Problem, sampled: Sampled) -> Search:
 
 def _on_all_rows(whole: Problem, choice: Choice, components: PrincipalComponents) -> Problem:
     is_all = components.chunk is whole.table.whole
-    if not choice.rank and is_all:
+    if not choice.rank and is_all and whole.deciding == whole.families:
         return choice.search.problem
     whole = whole.judged_by(choice.search.problem.options.criterion)
     if not choice.rank:
@@ -123,3 +136,13 @@ def _on_all_rows(whole: Problem, choice: Choice, components: PrincipalComponents
     if is_all:  # the rows are on the common scale already
         whole = replace(whole, table=Table(space.project(components.chunk, components.scaled)))
     return whole.under(space)
+
+
+def _sharpened(choice: Choice, whole: Problem, sampled: Sampled) -> Choice:
+    """Add the blocks that have no say in K to the fits of the others."""
+    problem = replace(on_evidence(whole, sampled), needs_gaps=choice.search.problem.needs_gaps)
+    search, k = carried_over(choice.search, problem, np.array([choice.at])), choice.n_clusters
+    for other in search.candidates:
+        if search.score(other)[0] < search.score(k)[0] < np.inf:
+            search.reject(other, problem.sets, Status.LEVELS_ALONE)
+    return choice._replace(search=search, at=0)

@@ -1,8 +1,9 @@
 """A finished fit: its model, each row's cluster, and the runs that led to them."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from bgmm.clustering.preparation import Prepared
 from bgmm.clustering.sampling import Sampled
 from bgmm.data.dataset import Dataset
+from bgmm.data.table import Table
 from bgmm.em.fits import Status, is_rejected
 from bgmm.families.structure import Structure
 from bgmm.model.mixture import Mixture
@@ -18,6 +20,7 @@ from bgmm.search.options import Options
 from bgmm.search.problem import Problem
 from bgmm.support.arrays import Array, take
 from bgmm.support.workers import SERIAL, Workers
+from bgmm.transforms.base import transformed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,10 +33,12 @@ class Fitted:
     notes: list[str]
     prepared: Prepared
     options: Options
+    asked: Options  # the same, before the search chose a criterion and rules
     candidates: Runs  # the best run of each K and structure
     runs: Runs
     trace: Array
     why: str
+    root: Any = None  # the fit whose clusters were merged or split to start this one
 
     @property
     def dataset(self) -> Dataset:
@@ -96,6 +101,11 @@ class Fitted:
         """A row for each run of the search, with the start that it came from."""
         return _tabulated(self.runs, self.options.criterion)
 
+    def as_a[F: Fitted](self, kind: type[F], **changes: Any) -> F:
+        """Return the same fit as a subclass, perhaps with some fields changed."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return kind(**fields | changes)
+
     def counting(self, log_jacobian: float, n_parameters: int) -> Self:
         """Add a transform's log Jacobian, over all rows, and its parameters to every run."""
 
@@ -117,7 +127,10 @@ class Fitted:
         """Return the model's problem on all rows again, with its priors, and the rows searched."""
         sampled, families = self.prepared.sample(self.options), self.dataset.families
         whole = sampled.problem(families, self.prepared.profile, self.options, workers)
-        return whole.under(*self.model.projections), sampled
+        whole = whole.under(*self.model.projections)
+        if sampled.chunk is whole.table.whole:  # project once, and not for each use
+            whole = replace(whole, table=Table(transformed(whole.transforms, sampled.chunk)))
+        return whole, sampled
 
 
 def _tabulated(runs: Runs, criterion: str) -> pd.DataFrame:

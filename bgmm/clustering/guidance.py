@@ -14,6 +14,7 @@ from bgmm.families.continuous import ContinuousFamily, continuous_among
 from bgmm.families.parameters import take_clusters, take_columns
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.structure import AUTO, is_factor_model
+from bgmm.io.tables.names import find_features
 from bgmm.model import answers, prediction
 from bgmm.model.mixture import Mixture
 from bgmm.search.options import MAX_CLUSTERS, GivenModel, Options
@@ -53,8 +54,8 @@ def factor_blocks(
     if is_factor_model_given(families, options):
         if needs_columns or not free:
             raise ValueError(
-                "covariance='factor' needs a Gaussian or Beta block, and takes neither hard "
-                "updates nor select_columns; leave those out"
+                "covariance='factor' needs a Gaussian or Beta block, as n_factors does, and takes "
+                "neither hard updates, select_columns nor another covariance; leave those out"
             )
         return free
     is_open = options.covariance == AUTO and all(family.is_free for family in families.values())
@@ -64,13 +65,43 @@ def factor_blocks(
 def is_factor_model_given(families: dict[str, BlockFamily], options: Options) -> bool:
     """Say whether the options or any block's family name the factor model."""
     by_a_block = any(family.wants_factors for family in families.values())
-    return by_a_block or is_factor_model(options.covariance)
+    return by_a_block or is_factor_model(options.covariance) or bool(options.n_factors)
 
 
 def under(dataset: Dataset, options: Options) -> Dataset:
     """Give the fit's covariance to the blocks that have none of their own."""
     families = {name: family.under(options.covariance) for name, family in dataset.families.items()}
     return dataclasses.replace(dataset, families=families)
+
+
+def with_roles(dataset: Dataset, kept: dict[str, Array], options: Options) -> Dataset:
+    """Give each family the fit's covariance, and its part beside any continuous blocks."""
+    dataset = under(dataset, options)
+    if not _is_default(dataset, kept, options):
+        return dataset
+    families = {name: own.beside_continuous() for name, own in dataset.families.items()}
+    return dataclasses.replace(dataset, families=families)
+
+
+def is_level(options: Options, dataset: Dataset, kept: dict[str, Array]) -> bool:
+    """Say whether a given K is to be reached from the K that the default chooses."""
+    is_given = options.has_default_starts and not options.chooses_k
+    return is_given and _is_default(under(dataset, options), kept, options)
+
+
+def require_rows_for(options: Options, n: float) -> None:
+    """Refuse a given K whose clusters could not all have the least size."""
+    k, least = max(options.n_components or [1]), options.min_cluster_size
+    if k > 1 and k * least > n + 1e-9:
+        raise ValueError(
+            f"n_components={k} would leave a cluster collapsed to fewer than {least:g} of the {n:g} "
+            "rows. Ask for fewer clusters, or a lower min_cluster_size"
+        )
+
+
+def _is_default(dataset: Dataset, kept: dict[str, Array], options: Options) -> bool:
+    modelled = {name: own for name, own in dataset.families.items() if len(kept[name])}
+    return bool(factor_blocks(modelled, options))
 
 
 def _defaulted(options: Options, **settings: Any) -> Options:
@@ -154,7 +185,7 @@ def _matching(model: Mixture, name: str, dataset: Dataset, kept: Array) -> Any:
         raise ValueError(f"the starting model lacks {title(name)}; start from its labels instead")
     schema, names = model.schemas[name], dataset.names(name)
     if schema.named and dataset.columns[name] is not None:
-        positions = schema.modelled.get_indexer(names[kept])
+        positions = find_features(names[kept], schema.modelled)
     elif len(names) in (len(schema.columns), len(schema.kept)):
         modelled = schema.kept if len(names) == len(schema.columns) else np.arange(len(names))
         positions = pd.Index(modelled).get_indexer(kept)

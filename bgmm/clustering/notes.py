@@ -30,6 +30,7 @@ _FAULTS = {
     Status.CHANCE_COLUMNS: "the selected columns did no better than chance",
     Status.NO_GAP: "two clusters had no gap between them",
     Status.NO_AXIS_ABOVE_NOISE: "no principal axis stands out from noise",
+    Status.LEVELS_ALONE: "the gain came from categorical columns alone",
     Status.REPEATED_ROWS: "the gain came from repeated rows alone",
 }
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.clustering.guidance import factor_blocks, under
+from bgmm.clustering.guidance import factor_blocks, under, with_roles
 from bgmm.clustering.sampling import Sampled
 from bgmm.data.blocks import is_lazy, matrix
 from bgmm.data.dataset import Dataset
-from bgmm.data.duplicates import find_copies
+from bgmm.data.duplicates import find_copies, find_linked
 from bgmm.data.profile import Profile, informative_columns, profile, refuse_flaws
 from bgmm.data.variable import most_variable_in
 from bgmm.em.chunk import Chunk
@@ -241,7 +241,11 @@ def _copies(prepared: Prepared, rows: Chunk, options: Options) -> dict[str, Arra
     names = list(factor_blocks({n: f for n, f in families.items() if len(kept[n])}, options))
     if isinstance(start := options.init, Mixture):  # copies are set aside if they were then
         names = [name for name in names if len(start.columns.get(name, ())) < len(kept[name])]
-    return {name: kept[name][find_copies(rows, name)] for name in names}
+    found = {name: kept[name][find_copies(rows, name)] for name in names}
+    for name, family in with_roles(prepared.dataset, kept, options).families.items():
+        if family.only_sharpens and len(kept[name]):
+            found[name] = kept[name][find_linked(rows.cells(name))]
+    return found
 
 
 def _moved(transform: Transform, name: str, columns: Array, cells: Any, design: Array) -> Array:

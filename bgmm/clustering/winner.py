@@ -49,8 +49,9 @@ def best_model(search: Search, prepared: Prepared) -> tuple[Mixture, float]:
         latent={name: block for name, block in parameters.items() if name not in prepared.kept},
     )
     model, log_jacobian = _described(model, problem) if problem.transforms else (model, 0.0)
-    sizes = search.leaders[k].stats[0, :k, 0]
-    return _in_order(model, sizes, dataset.known_names, problem), log_jacobian
+    return _in_order(
+        model, search.leaders[k].stats[0, :k], dataset.known_names, problem
+    ), log_jacobian
 
 
 def assign_rows(model: Mixture, problem: Problem, dataset: Dataset) -> list[Any]:
@@ -77,11 +78,11 @@ def cohort_of(
     return Cohort.of(model.continuous_families, rows, shares[:, : model.n_components], workers)
 
 
-def _in_order(model: Mixture, sizes: Array, known: list[Any], problem: Problem) -> Mixture:
-    k, weights = model.n_components, model.weights
-    if problem.options.has_default_starts:  # their order is fixed, and rounding must not undo that
-        weights, sizes = weights.round(12), sizes.round(6)
-    order = np.lexsort((-sizes, -weights, np.minimum(np.arange(k), len(known))))
+def _in_order(model: Mixture, stats: Array, known: list[Any], problem: Problem) -> Mixture:
+    k, keys = model.n_components, [-stats[:, 0], -model.weights]
+    if problem.options.has_default_starts:  # neither rounding nor the rows' order may break a tie
+        keys = [np.vecdot(stats, stats), keys[0].round(3), keys[1].round(9)]
+    order = np.lexsort((*keys, np.minimum(np.arange(k), len(known))))
     numbers = (number for number in itertools.count() if number not in known)
     names = (*known, *itertools.islice(numbers, k - len(known)))
     falling = np.r_[model.weights[: len(known)], -np.sort(-model.weights[len(known) :])]

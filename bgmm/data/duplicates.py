@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.support.arrays import Array, slabs
+from bgmm.support.arrays import Array, slabs, slices
 from bgmm.support.pca import standardised
 
 # One row with this share of the weight, among this many distinct ones, is a group.
@@ -18,6 +18,8 @@ _COLUMNS_SEEN = 20
 
 _FIRST_ROWS = 24  # nearly always enough to tell two columns apart
 _ROUNDING = 1e-7
+_LINKED = 0.5**0.5  # a correlation: one column then explains half of the other
+_AT_ONCE = 512  # columns that are compared with each other
 
 
 class Repeats(NamedTuple):
@@ -117,3 +119,19 @@ def _groups(keys: Array) -> Array:
         is_new = (np.diff(key[order]) > _ROUNDING) | (np.diff(groups[order]) > 0)
         groups[order] = np.r_[0, is_new.cumsum()]
     return groups
+
+
+def find_linked(cells: Array) -> Array:
+    """Return the positions of the columns of levels (n, p) that mostly repeat an earlier one.
+
+    Neighbouring genes share their copy number, and would count one event many times over.
+    """
+    scores = (standardised(cells) / np.sqrt(len(cells))).astype(np.float32)
+    is_linked = np.zeros(cells.shape[1], bool)
+    for run in slices(len(is_linked), _AT_ONCE):
+        earlier = scores[:, : run.start][:, ~is_linked[: run.start]]
+        is_linked[run] = (np.abs(scores[:, run].T @ earlier) > _LINKED).any(axis=1)
+        within = np.triu(np.abs(scores[:, run].T @ scores[:, run]) > _LINKED, 1)
+        for at in np.flatnonzero(within.any(axis=1)):
+            is_linked[run] |= within[at] & ~is_linked[run][at]
+    return np.flatnonzero(is_linked)

@@ -11,9 +11,10 @@ from pandas.api.types import is_hashable, is_list_like
 from scipy import special
 
 from bgmm.data.alignment import per_row
+from bgmm.data.blocks import without_placeholders
 from bgmm.data.dataset import Dataset, encode_labels
 from bgmm.data.design import is_measurement
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.survival import FollowUp, censored_columns
 from bgmm.support.agreement import adjusted_rand_index, best_match_accuracy, contingency_table
 from bgmm.support.arrays import Array
@@ -119,6 +120,7 @@ def aligned_annotations(dataset: Dataset, table: Any) -> pd.DataFrame:
         )
     if table.empty:
         raise ValueError("the annotation table is empty; give it a row for each id, and a column")
+    table = without_placeholders(table)
     places = pd.Series(np.arange(len(table)), table.index)
     found = per_row("the annotation table", places, dataset.ids, dataset.table.n_rows)
     rows = np.nan_to_num(found.astype(float), nan=-1).astype(int)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from bgmm.data.dataset import Dataset
 from bgmm.diagnostics.associations import factor_associations
-from bgmm.diagnostics.sample import Result, Sample, feature_names
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import Sample, feature_names
 from bgmm.em.chunk import Chunk
 from bgmm.families.gaussian import Gaussian
 from bgmm.families.protocol import BlockFamily

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.sample import Features, Result, Sample, cluster_names, feature_names
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import Features, Sample, cluster_names, feature_names
 from bgmm.families.descriptions import reported_parameters
 from bgmm.families.parameters import varies_by_cluster
 from bgmm.support.arguments import whole_number

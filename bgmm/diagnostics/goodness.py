@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.components import component_parameters, draw_columns, has_formula
-from bgmm.diagnostics.sample import ClusterMeans, Result, Sample, feature_names
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import ClusterMeans, Sample, feature_names
 from bgmm.families.descriptions import distribution_function, has_correlations, without_shifts
 from bgmm.families.parameters import varies_by_cluster
 from bgmm.model.mixture import Mixture

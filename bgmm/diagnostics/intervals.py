@@ -13,7 +13,7 @@ from scipy import special
 from bgmm.diagnostics.estimands import Estimands
 from bgmm.diagnostics.refits import cells_per_fit, continued, freed, restated
 from bgmm.diagnostics.resampling import Effort, match_clusters, resampled
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.em.fits import Status
 from bgmm.search.problem import Problem
 from bgmm.search.search import Search

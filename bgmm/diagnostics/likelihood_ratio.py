@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgmm.diagnostics.refits import (
-    cells_per_fit,
-    checked_k,
-    freed,
-    precise_rules,
-    restated,
-)
+from bgmm.diagnostics.refits import cells_per_fit, checked_k, freed, precise_rules, restated
 from bgmm.diagnostics.resampling import Effort
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.simulation import NullModel, unweighted
 from bgmm.search.problem import Problem
 from bgmm.search.search import Search, Starts

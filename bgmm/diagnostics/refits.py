@@ -1,22 +1,24 @@
 """A result's model, fitted again by the one search to other weightings of its rows."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.diagnostics.sample import Result
+from bgmm.clustering.levels import checked_level
+from bgmm.diagnostics.resampling import batch_size
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.simulation import Cloud
 from bgmm.em.chunk import Chunk
 from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, Structure
-from bgmm.search.options import MAX_CLUSTERS
 from bgmm.search.problem import Problem
 from bgmm.search.search import Search, Starts
-from bgmm.search.split_merge import from_default_starts, rough_rules
+from bgmm.search.split_merge import ends, from_default_starts, levels_from, rough_rules
 from bgmm.support.arguments import stream, whole_number
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slices
 from bgmm.transforms.components import ResampledSpace
 
 _TOLERANCE = 0.005  # in log-likelihood: a parameter is then within a tenth of a standard error
@@ -88,12 +90,14 @@ class FreshSearch:
     """A table that can be clustered from scratch, with the result's model and structure.
 
     Each weighting gets its own version of any projection. Of a long table only some rows are
-    searched, and the best fits are then run on with all.
+    searched, and the best fits are then run on with all. Every K is reached from the `anchor`, as
+    `FitResult.at` reaches it.
     """
 
     problem: Problem
     spaces: list[ResampledSpace]
     searched: _Subset
+    anchor: int
 
     @classmethod
     def of(cls, result: Result) -> FreshSearch:
@@ -105,57 +109,77 @@ class FreshSearch:
         )
         rows = sample.chunk._replace(weights=problem.table.weights)
         spaces = [ResampledSpace.of(space, rows) for space in sample.model.projections]
-        return cls(problem, spaces, _Subset.stratified(sample.codes, result.options.seed))
+        return cls(
+            problem,
+            spaces,
+            _Subset.stratified(sample.codes, result.options.seed),
+            (result.root or result).n_components,
+        )
 
     @property
     def weights(self) -> Array:
         """The rows' own weights (n,)."""
         return self.problem.table.whole.row_weights
 
-    def cells_per_search(self, k: int) -> int:
-        """Return the size of the largest array that the search of one weighting needs."""
+    @property
+    def cells_per_search(self) -> int:
+        """About the size of the largest array that the search of one weighting needs."""
         per_run = max(self.problem.product.n_statistics, len(self.searched.rows))
-        return (k + 1) * max(_RUNS * per_run, len(self.weights))
+        return (self.anchor + 2) * max(_RUNS * per_run, len(self.weights))
 
-    def search(self, weights: Array, k: int) -> Search:
+    def search(self, weights: Array, values_of_k: Sequence[int]) -> Search:
         """Search B weightings (B, n), each as one data set."""
         sets = self.problem.table.whole._replace(weights=weights)
         for space in self.spaces:
             sets = sets.with_blocks(space.blocks(weights))
-        problem, some = self.problem.with_options(n_components=(k,)), self.searched.of(sets)
+        problem, some = (
+            self.problem.with_options(n_components=(self.anchor,)),
+            self.searched.of(sets),
+        )
         rough = from_default_starts(Search(problem.on(some)), np.arange(len(weights)))
-        if some is sets or not len(sound := rough.sound(k)):
+        for last in ends(self.anchor, values_of_k):
+            list(levels_from(rough, self.anchor, _labels(rough, self.anchor).clip(0), last))
+        if some is sets:
             return rough
         search, rules = (
             Search(problem.on(sets)),
             replace(rough_rules(problem), max_iter=_LAST_PASSES),
         )
-        search.run(k, rough.from_leaders(k, sound), rough.leading(k, sound).structure, rules)
+        for k in values_of_k:
+            sound = rough.sound(k)
+            search.run(k, rough.from_leaders(k, sound), rough.leading(k, sound).structure, rules)
         return search
 
-    def labels(self, weights: Array, k: int) -> Array:
-        """Search B weightings (B, n), and label all rows (B, n): K is noise, and -1 a collapse."""
-        search, labels = self.search(weights, k), np.full(weights.shape, -1, np.int16)
-        if len(sound := search.sound(k)):
-            labels[sound] = search.labels(k, sound)
-        return labels
+    def labels(self, weights: Array, values_of_k: Sequence[int]) -> Array:
+        """Label all rows under B weightings: (values of K, B, n). K is noise, and -1 a collapse."""
+        parts = slices(len(weights), batch_size(self.cells_per_search))
+        searches = (self.search(weights[part], values_of_k) for part in parts)
+        return np.hstack([[_labels(search, k) for k in values_of_k] for search in searches])
 
     def twin(self, rng: np.random.Generator) -> FreshSearch:
         """Return the search on a single cloud with the table's means and covariance."""
         problem = self.problem.on(Chunk(self._cloud.draw(rng), self.weights))
-        return FreshSearch(problem, [space.twin(rng) for space in self.spaces], self.searched)
+        return FreshSearch(
+            problem, [space.twin(rng) for space in self.spaces], self.searched, self.anchor
+        )
 
     @functools.cached_property
     def _cloud(self) -> Cloud:
         return Cloud(self.problem)
 
 
+def _labels(search: Search, k: int) -> Array:
+    labels = np.full((len(search.problem.sets), search.problem.table.n_rows), -1, np.int16)
+    if len(sound := search.sound(k)):
+        labels[sound] = search.labels(k, sound)
+    return labels
+
+
 def checked_k(result: Result, k: Any) -> int:
-    """Check a K that a user asks about."""
-    k = whole_number("n_components", k, max(1, len(result.dataset.known_names)))
-    if k > (most := min(len(result.diagnostic_rows.weights), MAX_CLUSTERS)):
-        raise ValueError(f"n_components={k} is more than these rows allow; give at most {most}")
-    return k
+    """Check a K to refit with, which must hold any known clusters."""
+    return checked_level(
+        result, whole_number("n_components", k, max(1, len(result.dataset.known_names)))
+    )
 
 
 def freed(result: Result) -> Structure:

@@ -34,10 +34,14 @@ class Effort(NamedTuple):
         return cls(int(count), as_seed(random_state), n_jobs, progress)
 
     def in_batches[Answer](
-        self, title: str, cells_each: int, work: Callable[[int, np.random.Generator], Answer]
+        self,
+        title: str,
+        cells_each: int,
+        work: Callable[[int, np.random.Generator], Answer],
+        fewest: int = _FEWEST_BATCHES,
     ) -> list[Answer]:
         """Call `work(size, rng)` for batches whose sizes add up to `n_refits`."""
-        size = min(batch_size(cells_each), -(-self.n_refits // _FEWEST_BATCHES))
+        size = min(batch_size(cells_each), -(-self.n_refits // fewest))
         bar = progress_bar(self.progress, desc=title, total=self.n_refits, unit=" refits")
 
         def run(first: int) -> Answer:
@@ -107,3 +111,10 @@ def _count_by_row(codes: Array, n_codes: int, weights: Array | None = None) -> A
     places = codes + np.arange(len(codes))[:, None] * n_codes
     weights = None if weights is None else np.tile(weights, len(codes))
     return np.bincount(places.ravel(), weights, len(codes) * n_codes).reshape(-1, n_codes)
+
+
+def renumbered(labels: Array, partners: Array) -> Array:
+    """Give B partitions (B, n) their partners' numbers (B, K). K and -1 stay as they are."""
+    others = np.tile([partners.shape[1], -1], (len(labels), 1))
+    names = np.column_stack([np.argsort(partners, axis=1), others])
+    return np.take_along_axis(names, labels, axis=1).astype(np.int16)

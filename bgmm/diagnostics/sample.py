@@ -2,12 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bgmm.clustering.fitted import Fitted
 from bgmm.data.dataset import Dataset
 from bgmm.data.table import Table, weights_of_filled
 from bgmm.em.chunk import Chunk
@@ -102,24 +101,6 @@ class Sample:
         """Say which rows these are."""
         rows = f"{len(self.positions):,} rows"
         return f"a random subsample of {rows}" if self.is_partial else f"all {rows} with data"
-
-
-class Result(Fitted):
-    """A finished fit, of which the diagnostics ask their questions."""
-
-    @functools.cached_property
-    def diagnostic_rows(self) -> Sample:
-        """The rows that diagnostics use: a fixed random subsample if the table is very large."""
-        return draw_sample(self.model, self.dataset, self.options.seed)
-
-    @functools.cached_property
-    def computed(self) -> dict[str, Any]:
-        """Costly answers, which plots and the report reuse.
-
-        They are the latest "intervals", "stability", "stability_by_k" and "test", the rows'
-        "uncertainty", and the "levels" and "leaves" behind `labels_at`.
-        """
-        return {}
 
 
 def draw_sample(model: Mixture, dataset: Dataset, seed: int) -> Sample:

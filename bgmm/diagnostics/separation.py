@@ -1,120 +1,34 @@
-"""Rows as points, and whether gaps separate their clusters or they are cuts of a continuum."""
+"""Whether gaps separate the clusters, or they are cuts of a continuum.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+Among the rows that drew it, a cut through one cloud can look like a gap. So each row is placed by a
+fit that did not see it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bgmm.diagnostics.sample import ClusterMeans, Result, Sample, cluster_names
-from bgmm.em.chunk import Chunk
-from bgmm.families.parameters import point_masses
-from bgmm.families.protocol import BlockFamily
-from bgmm.model.mixture import Mixture
-from bgmm.search.gaps import GAP, valleys
+from bgmm.diagnostics.folds import Folds, folds_by_level, folds_of, needs_refits
+from bgmm.diagnostics.refits import restated
+from bgmm.diagnostics.result import Result, level
+from bgmm.diagnostics.sample import cluster_names
+from bgmm.search.valleys import GAP, discriminants, valleys
+from bgmm.search.views import Views
 from bgmm.support.arrays import Array
-from bgmm.transforms.factors import SCORES
-
-_FEW_AXES, _ROWS_PER_AXIS = 24, 5  # with more axes, a line that parts any two groups can be found
-
-
-class _Standardised(NamedTuple):
-    """A block's columns on the real line, in standard deviations."""
-
-    family: BlockFamily
-    low: Array  # (p,), like the rest: cells are held to the sample's, short of the family's ends
-    high: Array
-    centre: Array
-    deviation: Array
-
-    @classmethod
-    def of(cls, family: BlockFamily, cells: Array, memberships: Array) -> _Standardised:
-        inside = np.where(np.isin(cells, family.bounds), np.nan, cells)
-        low, high = np.fmin.reduce(inside), np.fmax.reduce(inside)
-        low, high = np.where(low < high, low, -np.inf), np.where(low < high, high, np.inf)
-        means = ClusterMeans.of(family.unbounded(cells.clip(low, high)), memberships)
-        return cls(family, low, high, means.centre, means.deviation)
-
-    def __call__(self, cells: Array) -> Array:
-        line = self.family.unbounded(cells.clip(self.low, self.high))
-        return np.nan_to_num((line - self.centre) / self.deviation, copy=False)
-
-
-class _Indicators(NamedTuple):
-    """A centred indicator for each level of each column."""
-
-    columns: Array  # (m,), like the rest
-    codes: Array
-    shares: Array
-
-    @classmethod
-    def of(cls, model: Mixture, block: str) -> _Indicators:
-        atoms, chances = point_masses(model.parameters[block])
-        shares = np.average(chances, axis=0, weights=model.weights)
-        used = np.nonzero(shares)
-        return cls(used[1], atoms[used], shares[used])
-
-    def __call__(self, cells: Array) -> Array:
-        cells = cells[:, self.columns]
-        return np.where(np.isnan(cells), 0.0, (cells == self.codes) - self.shares)
-
-
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """A map from rows to centred points, the same whichever rows it is given.
-
-    Factor scores stand for the blocks in their space. A column has a variance of about 1.
-    """
-
-    model: Mixture
-    blocks: dict[str, _Standardised | _Indicators]
-
-    @classmethod
-    def of(cls, sample: Sample) -> Embedding:
-        """Take the scales from a fit's rows."""
-        model = sample.model
-        return cls(
-            model,
-            {
-                name: _Indicators.of(model, name)
-                if model.families[name].has_coordinates
-                else _Standardised.of(model.families[name], cells, sample.memberships)
-                for name, cells in sample.blocks.items()
-                if name in model.independent_parts()[1]
-            },
-        )
-
-    def __call__(self, scored: Chunk) -> Array:
-        """Return the points (n, d) of rows that have been through `Mixture.projected`."""
-        parts = [embed(scored.cells(name)) for name, embed in self.blocks.items()]
-        for space in self.model.projections:
-            per_block = len(space.loadings) / len(space.scalings)  # each has a variance of 1 in all
-            parts.insert(0, space.family.unbounded(scored.blocks[SCORES]) * np.sqrt(per_block))
-        return np.hstack(parts)
-
-    def total_variance(self, points: Array) -> float:
-        """Return the variance of points (n, d), and of what the factors leave out of them."""
-        n_joined = sum(len(space.loadings) for space in self.model.projections)
-        return float(n_joined + points[:, self.model.n_factors :].var(axis=0).sum())
-
-
-def points_of(sample: Sample) -> Array:
-    """Return the sample's own points (n, d)."""
-    return Embedding.of(sample)(sample.scored)
+from bgmm.support.workers import Workers
 
 
 def gaps(result: Result) -> pd.DataFrame:
     """See `FitResult.gaps`."""
-    sample, names = result.diagnostic_rows, cluster_names(result.model)
-    (first, second), found = np.triu_indices(len(names), 1), np.zeros((1, 1))
-    if len(first):
-        points, memberships = points_of(sample), sample.memberships
-        few = max(result.model.n_factors, len(names), min(_FEW_AXES, len(points) / _ROWS_PER_AXIS))
-        if points.shape[1] > few:
-            points = _along_means(points, memberships)
-        found = valleys(points, memberships) if points.any() else np.ones((len(names),) * 2)
-    table = {"first": names[first], "second": names[second], "valley": found[first, second]}
-    return pd.DataFrame(table | {"gap": found[first, second] <= GAP})
+    names, k = cluster_names(result.model), result.n_components
+    if "valleys" not in result.computed:
+        own = {k: result.diagnostic_rows.codes} if k > 1 else {}
+        result.computed["valleys"] = valleys_by_level(result, own).get(k, np.empty(0))
+    (first, second), found = np.triu_indices(k, 1), result.computed["valleys"]
+    table = {"first": names[first], "second": names[second], "valley": found}
+    return pd.DataFrame(table | {"gap": found <= GAP})
 
 
 def continua(result: Result) -> list[list[int]]:
@@ -126,14 +40,50 @@ def continua(result: Result) -> list[list[int]]:
     return [np.flatnonzero(groups == group).tolist() for group in pd.unique(groups)]
 
 
-def _along_means(points: Array, memberships: Array) -> Array:
-    """Return the points (n, K - 1) on the axes through the clusters' means.
+def points_of(result: Result) -> tuple[Array, Array]:
+    """Return the diagnostics' rows as the search sees them (n, d), and their weights (n,)."""
+    with Workers(1):
+        views = Views(restated(result)[0])
+    (points,), (weights,) = views.coordinates, views.weights
+    return points[:, points.any(axis=0)], weights * (len(weights) / result.n)
 
-    A row's own noise is left out of those means: among many columns it would pull the row home.
-    """
-    shares = memberships / (memberships.sum(axis=0) + 1e-9)
-    means = points.T @ shares
-    axes = np.linalg.qr(means[:, 1:] - means[:, :1])[0]
-    noise = np.einsum("np,np->n", points, points) - ((points @ axes) ** 2).sum(axis=1)
-    products = points @ means - shares * noise[:, None]
-    return products[:, 1:] - products[:, :1]
+
+def valleys_by_level(result: Result, codes: Mapping[int, Array]) -> dict[int, Array]:
+    """Return the valley of each pair of clusters, in a partition (n,) at each of some K."""
+    if not codes:
+        return {}
+    points, weights = points_of(result)
+    if not needs_refits(level(result, max(codes))):
+        none = np.zeros((1, len(points)), bool)
+        folds = {k: Folds(none, own[None], none) for k, own in codes.items()}
+    elif list(codes) == [result.n_components]:
+        folds = {result.n_components: folds_of(result)}
+    else:
+        folds = folds_by_level(result, codes)
+    return {k: _valleys(points, weights, k, codes[k], folds[k]) for k in codes}
+
+
+def _valleys(points: Array, weights: Array, k: int, codes: Array, folds: Folds) -> Array:
+    places, labels = _places(points, weights, k, codes), codes.copy()
+    for held_out, refit in zip(folds.held_out[::-1], folds.labels[::-1], strict=True):
+        if held_out.any() and refit[0] >= 0:
+            places[held_out] = _places(points, weights * ~held_out, k, refit, held_out)
+            labels[held_out] = refit[held_out]
+    found = []
+    for first, second in zip(*np.triu_indices(k, 1), strict=True):
+        rows = np.flatnonzero((labels == first) | (labels == second))
+        is_first = labels[rows] == first
+        line = np.where(is_first, places[rows, second], -places[rows, first])
+        sides = np.column_stack([is_first, ~is_first]) * weights[rows, None]
+        has_both = sides.any(axis=0).all() and line.any()
+        found.append(valleys(line[:, None], sides)[0, 1] if has_both else 1.0)
+    return np.array(found)
+
+
+def _places(points: Array, weights: Array, k: int, labels: Array, rows: Any = slice(None)) -> Array:
+    """Return some rows' places (m, K) on the lines from their own cluster to each other."""
+    lines, offsets = discriminants(points, (labels[:, None] == np.arange(k)) * weights[:, None])
+    own, places = labels[rows], np.zeros((len(labels[rows]), k))
+    for cluster in range(k):
+        places[own == cluster] = points[rows][own == cluster] @ lines[cluster].T - offsets[cluster]
+    return places

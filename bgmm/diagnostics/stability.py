@@ -1,7 +1,7 @@
 """Whether the same clusters come back when the rows are resampled and searched from scratch."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bgmm.diagnostics.refits import FreshSearch, checked_k
-from bgmm.diagnostics.resampling import Effort, batch_size, match_clusters, resampled
-from bgmm.diagnostics.sample import Result, cluster_names
+from bgmm.diagnostics.resampling import Effort, match_clusters, renumbered, resampled
+from bgmm.diagnostics.result import Result, codes_by_level, usual_levels
+from bgmm.diagnostics.sample import cluster_names
 from bgmm.support import limits
-from bgmm.support.arrays import Array, slices
+from bgmm.support.arrays import Array
 
 STABLE, DISSOLVED = 0.85, 0.6  # of the mean Jaccard index
 _CUTS = 20  # clusters of twins: another such cluster beats them all less than 5% of the time
@@ -106,13 +107,12 @@ def stability(result: Result, effort: Effort) -> Stability:
     """See `FitResult.stability`."""
     sample, k = result.diagnostic_rows, result.n_components
     search = FreshSearch.of(result)
-    labels = _resampled_labels(search, k, effort)
+    (labels,) = _resampled_labels(search, [k], effort)
     jaccard, labels = _recovery(sample.codes, labels, k, sample.weights)
     single_cloud = np.nan
     if k > 1:
         n_twins = max(_FEWEST_TWINS, -(-_CUTS // k))
-        cuts = _cuts_of_twins(search, k, effort._replace(n_refits=n_twins))
-        single_cloud = float(cuts.max())
+        (single_cloud,) = _single_cloud(search, [k], effort._replace(n_refits=n_twins))
     stayed = (labels == sample.codes).mean(axis=0)
     return Stability(
         pd.DataFrame(jaccard, columns=pd.Index(cluster_names(result.model), name="cluster")),
@@ -127,57 +127,50 @@ def stability_by_k(
     result: Result, n_components: Iterable[int] | None, effort: Effort
 ) -> pd.DataFrame:
     """See `FitResult.stability_by_k`."""
-    search = FreshSearch.of(result)
-    # One at a time: in a shared search each K would start from the others that are listed.
-    rows = [_stability_at(result, search, k, effort) for k in _values_of_k(result, n_components)]
+    values_of_k, sample = _values_of_k(result, n_components), result.diagnostic_rows
+    search, levels = FreshSearch.of(result), codes_by_level(result, values_of_k)
+    refits = _resampled_labels(search, values_of_k, effort)
+    clouds = _single_cloud(search, values_of_k, effort._replace(n_refits=_FEWEST_TWINS))
+    rows = []
+    for k, labels, single_cloud in zip(values_of_k, refits, clouds, strict=True):
+        means = _recovery(levels[k], labels, k, sample.weights).jaccard.mean(axis=0)
+        rows.append((k, means.mean(), means.min(), single_cloud))
     return pd.DataFrame(rows, columns=["n_components", "jaccard", "lowest", "single_cloud"])
-
-
-def _stability_at(result: Result, search: FreshSearch, k: int, effort: Effort) -> tuple[float, ...]:
-    sample = result.diagnostic_rows
-    is_fitted = k == result.n_components
-    codes = sample.codes if is_fitted else search.labels(search.weights[None], k)[0]
-    labels = _resampled_labels(search, k, effort)
-    cuts = _cuts_of_twins(search, k, effort._replace(n_refits=_FEWEST_TWINS))
-    means = _recovery(codes, labels, k, sample.weights).jaccard.mean(axis=0)
-    return k, means.mean(), means.min(), cuts.mean()
 
 
 def _values_of_k(result: Result, given: Iterable[int] | None) -> list[int]:
     if given is None:
-        fitted = result.candidates.n_clusters.tolist()
-        lowest = max(2, len(result.dataset.known_names))
-        return list(range(lowest, max(lowest, *fitted) + 1))
+        return [k for k in usual_levels(result) if k > 1] or [checked_k(result, 2)]
     values = {checked_k(result, k) for k in (given if isinstance(given, Iterable) else [given])}
     if not values:
         raise ValueError("n_components is empty; give the values of K, such as range(2, 7)")
     return sorted(values)
 
 
-def _resampled_labels(search: FreshSearch, k: int, effort: Effort) -> Array:
-    """Return all rows' labels (resamples, n) under the fits to resamples."""
+def _resampled_labels(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> Array:
+    """Return all rows' labels (values of K, resamples, n) under the fits to resamples."""
 
     def batch(count: int, rng: np.random.Generator) -> Array:
-        return search.labels(resampled(search.weights, count, rng), k)
+        return search.labels(resampled(search.weights, count, rng), values_of_k)
 
-    return np.vstack(effort.in_batches("Stability", search.cells_per_search(k), batch))
+    return np.hstack(effort.in_batches("Stability", search.cells_per_search, batch))
 
 
-def _cuts_of_twins(search: FreshSearch, k: int, effort: Effort) -> Array:
-    """Return the mean Jaccard indices (twins, K) of cuts of single clouds."""
-    size = batch_size(search.cells_per_search(k))
+def _single_cloud(search: FreshSearch, values_of_k: Sequence[int], effort: Effort) -> list[float]:
+    """Return, for each K, the highest mean Jaccard index of any cut of a single cloud."""
 
-    def cut(rng: np.random.Generator) -> Array:
+    def cut(rng: np.random.Generator) -> list[float]:
         twin = search.twin(rng)
         weights = np.vstack([twin.weights, resampled(twin.weights, _RESAMPLES_OF_TWIN, rng)])
-        labels = np.vstack([twin.labels(weights[at], k) for at in slices(len(weights), size)])
-        return _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0)
+        return [
+            _recovery(labels[0], labels[1:], k, twin.weights).jaccard.mean(axis=0).max()
+            for k, labels in zip(values_of_k, twin.labels(weights, values_of_k), strict=True)
+        ]
 
-    return np.array(effort.each("Single clouds", cut))
+    return np.max(effort.each("Single clouds", cut), axis=0).tolist()
 
 
 def _recovery(codes: Array, labels: Array, k: int, weights: Array) -> _Recovery:
     """Match refits (B, n) to a partition (n,). One that collapsed shares no row with any other."""
     partners, jaccard = match_clusters(codes % (k + 1), labels % (k + 1), k, weights)
-    names = np.column_stack([np.argsort(partners, axis=1), np.tile([k, -1], (len(labels), 1))])
-    return _Recovery(jaccard, np.take_along_axis(names, labels, axis=1).astype(np.int16))
+    return _Recovery(jaccard, renumbered(labels, partners))

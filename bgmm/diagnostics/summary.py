@@ -8,7 +8,7 @@ import pandas as pd
 from bgmm.diagnostics.features import Marker, leading_markers
 from bgmm.diagnostics.goodness import residual_correlation
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.em.fits import Status
@@ -218,7 +218,7 @@ def _on_collapse(result: Result, in_memory: bool) -> list[str]:
             "as the default method (auto) does."
         ]
     cure = "A cluster shrank to too few rows. Use more starts, or the default method (auto)."
-    return [f"{lead}. {cure}"] if result.options.method != "auto" else []
+    return [f"{lead}. {cure}"] if not result.options.has_default_starts else []
 
 
 def _describe_model(result: Result) -> str:

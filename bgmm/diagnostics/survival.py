@@ -10,7 +10,8 @@ from scipy import special
 
 from bgmm.data.alignment import per_row
 from bgmm.data.design import is_measurement
-from bgmm.diagnostics.sample import Result, cluster_names
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import cluster_names
 from bgmm.support.arrays import Array
 
 _HAPPENED = "true|yes|event|dead|died|deceased|progress(ed|ion)|recur(red|rence).*|relapsed?"

@@ -8,17 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bgmm.data.table import Table
-from bgmm.diagnostics.refits import FreshSearch
-from bgmm.diagnostics.resampling import batch_size, match_clusters
-from bgmm.diagnostics.sample import Result, Sample, choose_rows
+from bgmm.diagnostics.folds import Folds, folds_of, needs_refits
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import Sample, choose_rows
 from bgmm.em.chunk import Chunk
-from bgmm.support.arguments import stream
 from bgmm.support.arrays import Array
-from bgmm.support.workers import Workers
 
-_FOLDS = 10
-_REPEATED_UP_TO = 1000  # rows: so few are dealt into folds twice
-_MANY_ROWS, _ROWS_PER_PARAMETER = 5000, 10  # from which no row sways the fit
 _LEAST_SHARE = 0.632
 _POWERS = np.geomspace(1, 1e-3, 61)
 
@@ -35,38 +30,24 @@ def uncertainty(result: Result) -> pd.Series:
     """See `FitResult.uncertainty`."""
     if result.dataset.table.is_lazy:
         return _lazily(result)
-    correction = _correction(result) if _needs_refits(result) else _Correction()
+    correction = _correction(result) if needs_refits(result) else _Correction()
     return _corrected(result.responsibilities, correction)
 
 
 def sample_uncertainty(result: Result) -> Array:
     """Return the uncertainty (n,) of the rows in `result.diagnostic_rows`."""
     sample, computed = result.diagnostic_rows, result.computed
-    if not _needs_refits(result):
+    if not needs_refits(result):
         return _tempered(sample.responsibilities, 1.0)
     if "uncertainty" not in computed:
-        with Workers(1):  # which holds BLAS to one thread, so that its rounding is the same
-            computed["uncertainty"] = _cross_fitted(sample, FreshSearch.of(result))
+        computed["uncertainty"] = _cross_fitted(sample, folds_of(result))
     values: Array = computed["uncertainty"]
     return values
 
 
-def _needs_refits(result: Result) -> bool:
-    """Say whether the responsibilities may flatter. On many rows a fit has little room to."""
-    width = sum(len(columns) for columns in result.model.columns.values())
-    enough = max(_MANY_ROWS, _ROWS_PER_PARAMETER * width * result.n_components)
-    return result.n_components > 1 and min(result.n, result.dataset.table.n_rows) < enough
-
-
-def _cross_fitted(sample: Sample, search: FreshSearch) -> Array:
-    """Cluster the rows afresh without each fold, and ask those fits about each row's cluster."""
-    held_out, k = _folds(sample.codes, search.problem.options.seed), sample.model.n_components
-    weights = search.weights * ~held_out
-    usable = weights.any(axis=1)
-    weights, held_out = weights[usable], held_out[usable]
-    weights *= search.weights.sum() / weights.sum(axis=1, keepdims=True)
-    parts = np.array_split(weights, -(-len(weights) // batch_size(search.cells_per_search(k))))
-    support = np.vstack([_support(sample, search, part) for part in parts])
+def _cross_fitted(sample: Sample, folds: Folds) -> Array:
+    """Ask the fits without each fold about each row's cluster."""
+    held_out, support, k = folds.held_out, folds.support, sample.model.n_components
     is_sound = ~np.isnan(support)
     plain = sample.responsibilities.max(axis=1)
     # Few fits leave a row out, and they may agree by chance, so all fits get half of the vote.
@@ -87,28 +68,6 @@ def _share_of_refits(plain: Array, refitted: Array, weights: Array) -> float:
     room = max(plain.mean() - weights @ weights, 1e-12)
     overfitting = np.clip((plain.mean() - refitted.mean()) / room, 0, 1)
     return float(_LEAST_SHARE / (1 - (1 - _LEAST_SHARE) * overfitting))
-
-
-def _folds(codes: Array, seed: int) -> Array:
-    """Mark each fold's rows (folds, n). Every cluster is dealt evenly among them."""
-    rng, n_folds = stream(seed, "folds"), min(_FOLDS, len(codes))
-    deals = [
-        np.argsort(np.lexsort((rng.random(len(codes)), codes))) % n_folds
-        for _ in range(2 if len(codes) <= _REPEATED_UP_TO else 1)
-    ]
-    return np.vstack([folds == np.arange(n_folds)[:, None] for folds in deals])
-
-
-def _support(sample: Sample, fresh: FreshSearch, weights: Array) -> Array:
-    """Return the responsibility (B, n) that refits give each row's cluster; NaN on collapse."""
-    k, support = sample.model.n_components, np.full(weights.shape, np.nan)
-    search = fresh.search(weights, k)
-    if len(sound := search.sound(k)):
-        shares = search.responsibilities(k, sound)
-        partners, _ = match_clusters(sample.codes, shares.argmax(axis=2), k, sample.weights)
-        homes = partners[:, np.minimum(sample.codes, k - 1), None]
-        support[sound] = np.take_along_axis(shares, homes, axis=2)[..., 0]
-    return support
 
 
 def _mean(values: Array, counted: Array, otherwise: Array) -> Array:
@@ -145,7 +104,7 @@ def _lazily(result: Result) -> Any:
     table: Any = result.dataset.table
     responsibilities: Any = result.responsibilities
     correction = shared(_Correction())
-    if _needs_refits(result):
+    if needs_refits(result):
         positions, none = choose_rows(table, result.options.seed)[0], cast(Any, None)
         prepared = replace(result.prepared, dataset=replace(result.dataset, table=none, ids=None))
         bare = replace(result, labels=none, responsibilities=none, prepared=prepared)

@@ -1,6 +1,6 @@
 """Consecutive rows of all blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +85,13 @@ class Chunk(NamedTuple):
         is_stacked = self.row_weights.ndim == 2
         return self._replace(
             blocks=blocks, weights=self.row_weights[at] if is_stacked else self.weights
+        )
+
+    def with_columns(self, columns: Mapping[str, Array]) -> Chunk:
+        """Return the rows with only some of each block's kept columns."""
+        kept = self.kept or {}
+        return self._replace(
+            kept=kept | {n: kept[n][at] if n in kept else at for n, at in columns.items()}
         )
 
     def with_blocks(self, blocks: dict[str, Array], log_jacobians: Array | float = 0.0) -> Chunk:

@@ -22,6 +22,7 @@ class Status(enum.IntEnum):
     NO_GAP = 10
     REPEATED_ROWS = 11
     NO_AXIS_ABOVE_NOISE = 12
+    LEVELS_ALONE = 13
 
 
 def is_rejected(status: Array) -> Array:

@@ -43,7 +43,7 @@ class Categorical(BlockFamily):
         table = table.compute() if callable(getattr(type(table), "compute", None)) else table
         cells = np.atleast_1d(np.asarray(table, dtype=object))
         # Column by column, since pandas would take one column's True for another's 1.
-        columns = [pd.factorize(column) for column in cells.reshape(len(cells), -1).T]
+        columns = list(map(_factorized, cells.reshape(len(cells), -1).T))
         family = self if len(self.levels) else Categorical(_levels_among(columns))
         positions = {level_as_text(level): at for at, level in enumerate(family.levels)}
         numbers = np.empty(cells.shape)
@@ -54,6 +54,12 @@ class Categorical(BlockFamily):
             return family, pd.Series(numbers, table.index, name=table.name)
         is_frame = isinstance(table, pd.DataFrame)
         return family, pd.DataFrame(numbers, table.index, table.columns) if is_frame else numbers
+
+    def beside_continuous(self) -> Categorical:
+        """Keep levels from making clusters: two columns that agree are two perfect ones."""
+        family = Categorical(list(self.levels))
+        family.only_sharpens = True
+        return family
 
     def present(self, cells: Array) -> Array:
         """Return the levels of drawn codes."""
@@ -83,7 +89,9 @@ class Categorical(BlockFamily):
     def terms(self, block: BlockSummary, layout: Layout) -> list[Term]:
         """Build the term, whose prior pulls towards the frequencies over all rows."""
         shares = self.background(block).probabilities[0]
-        return [_LevelsTerm(self.levels, shares, block.prior_strength, block.view, layout)]
+        term = _LevelsTerm(self.levels, shares, block.prior_strength, block.view, layout)
+        term.always_selects = self.only_sharpens  # or the other columns would blur the clusters
+        return [term]
 
     def terms_for(self, parameters: Any, view: View, cells: Array, layout: Layout) -> list[Term]:
         """Build the term without a prior."""
@@ -146,6 +154,15 @@ def level_as_text(level: Any) -> str:
     """Spell a level so that 2, 2.0 and "2" are one, as they are once written to a file."""
     is_whole = isinstance(level, float | np.floating) and float(level).is_integer()
     return str(int(level) if is_whole else level)
+
+
+def _factorized(column: Array) -> tuple[Array, Array]:
+    try:
+        return pd.factorize(column)
+    except TypeError:
+        raise TypeError(
+            "a categorical block holds lists or other collections; give each cell one level"
+        ) from None
 
 
 def _levels_among(columns: list[tuple[Array, Array]]) -> list[Any]:

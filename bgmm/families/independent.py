@@ -22,6 +22,8 @@ class IndependentTerm(Term):
     normaliser. That marginalises it exactly.
     """
 
+    always_selects = False  # columns, whatever the structure
+
     def __init__(self, family: ExponentialFamily, view: View, layout: Layout) -> None:
         self.family, self.view = family, view
         width, self._incomplete = len(view.has_missing), np.flatnonzero(view.has_missing)
@@ -46,6 +48,8 @@ class IndependentTerm(Term):
 
     def update(self, stats: Array, fits: Fits, n_clusters: int, n: float, out: Array) -> Update:
         """Have the family estimate every column, then share those that gain too little."""
+        if self.always_selects:
+            fits = fits._replace(select_columns=np.ones(len(stats), bool))
         moments = self._moments(stats, fits, n_clusters)
         density = Density.fitted(self.family, moments)
         if n_clusters > 1 and self.family.selectable and fits.select_columns.any():

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.term import Layout, Term, View
 from bgmm.families.stored import Entries
 from bgmm.families.structure import Structure
-from bgmm.support.arrays import Array, Flags
+from bgmm.support.arrays import Array, Flags, take
 
 LARGEST = 1e60  # beyond it, the square of a standardised value could overflow
 
@@ -90,6 +90,11 @@ class BlockSummary:
         assert self.sample is not None
         return self.sample.cells(self.name)
 
+    def take(self, columns: Array) -> BlockSummary:
+        """Return the summary of some columns."""
+        sample = self.sample and self.sample.with_columns({self.name: columns})
+        return replace(self, columns=take(self.columns, columns), sample=sample)
+
     def once[Answer](self, function: Callable[[BlockSummary], Answer]) -> Answer:
         """Return a function of this summary, computing it only the first time."""
         if function not in self._answers:
@@ -120,6 +125,8 @@ class BlockFamily(ABC):
         the starts then standardise.
     is_principal : bool
         Whether those coordinates are principal axes already.
+    only_sharpens : bool
+        Whether the block has no say in K, and joins clusters that the other blocks have found.
     ascends : bool
         Whether every step of EM raises the objective, on which acceleration rests.
     """
@@ -131,6 +138,7 @@ class BlockFamily(ABC):
     is_continuous = False
     has_coordinates = False
     is_principal = False
+    only_sharpens = False
     ascends = True
 
     # Reading and checking cells
@@ -172,6 +180,10 @@ class BlockFamily(ABC):
         """Return the family under a fit's `covariance`, unless it has its own."""
         return self
 
+    def beside_continuous(self) -> Self:
+        """Return the family as the default uses it, where there are continuous blocks too."""
+        return self
+
     def choices(self, beta_precision: str) -> dict[str, list[Any]]:
         """List the values that the family allows in its fields of a `Structure`, tied first."""
         return {}
@@ -193,6 +205,10 @@ class BlockFamily(ABC):
     def unbounded(self, cells: Array) -> Array:
         """Return coordinates (..., n, d) on the real line, in which rows can be compared."""
         return cells
+
+    def reliabilities(self, cells: Array) -> Array | float:
+        """Return how much each row (..., n) counts where its coordinates are taken as exact."""
+        return 1.0
 
     def completed(self, cells: Array) -> Array:
         """Return cells (n, p) like those that `draw_like` gives."""

@@ -17,6 +17,7 @@ from bgmm.kernels.student import DEGREES_OF_FREEDOM, fit_students, infer_student
 from bgmm.support.arrays import Array
 
 SHRINKAGE = 10.0  # rows for each factor, by which a cluster's scatter is drawn to the pooled one
+_DISCOUNT = 4  # a power: rows that show half of the variance count for a sixteenth
 
 
 class Students(NamedTuple):
@@ -97,14 +98,21 @@ class StudentT(BlockFamily):
         scores, _, triangles = self.parts(cells)
         if not (noisy := triangles.any(axis=-1)).any():
             return scores
-        variances = self.variances[:, None] if cells.ndim == 3 else self.variances
-        variances, scores = np.broadcast_to(variances, scores.shape)[noisy], scores.copy()
-        below, beside = np.tril_indices(self.width)
-        total = variances[..., None] * np.eye(self.width)
-        total[:, below, beside] += triangles[noisy]
-        total[:, beside, below] = total[:, below, beside]
-        scores[noisy] = variances * np.linalg.solve(total, scores[noisy][..., None])[..., 0]
+        scores, (variances, totals) = scores.copy(), self._spreads(triangles, noisy)
+        scores[noisy] = variances * np.linalg.solve(totals, scores[noisy][..., None])[..., 0]
         return scores
+
+    def reliabilities(self, cells: Array) -> Array | float:
+        """Discount the rows that show little of the variance, whose expected scores fill gaps."""
+        triangles, shown = self.parts(cells)[2], np.ones(cells.shape[:-1])
+        if not (noisy := triangles.any(axis=-1)).any():
+            return 1.0
+        variances, totals = self._spreads(triangles, noisy)
+        unshown = variances - variances**2 * np.einsum("mjj->mj", np.linalg.inv(totals))
+        ranks = np.broadcast_to(self.ranks[:, None] if cells.ndim == 3 else self.ranks, noisy.shape)
+        in_use = np.arange(self.width) < ranks[noisy][:, None]
+        shown[noisy] = 1 - unshown.sum(axis=1) / np.vecdot(variances, in_use)
+        return (shown / shown.max(axis=-1, keepdims=True)) ** _DISCOUNT
 
     def completed(self, cells: Array) -> Array:
         """Take the expected scores as exact."""
@@ -144,6 +152,16 @@ class StudentT(BlockFamily):
         for k, (mean, root) in enumerate(zip(parameters.means, roots, strict=True)):
             drawn[labels == k] = mean + drawn[labels == k] @ root.T
         return self.cells(drawn, self.width)
+
+    def _spreads(self, triangles: Array, noisy: Array) -> tuple[Array, Array]:
+        """Return some rows' true variances (m, width), and their covariances with the errors."""
+        variances = self.variances[:, None] if noisy.ndim == 2 else self.variances
+        variances = np.broadcast_to(variances, (*noisy.shape, self.width))[noisy]
+        below, beside = np.tril_indices(self.width)
+        totals = variances[..., None] * np.eye(self.width)
+        totals[:, below, beside] += triangles[noisy]
+        totals[:, beside, below] = totals[:, below, beside]
+        return variances, totals
 
     def from_arrays(self, entries: Entries, n_clusters: int, width: int) -> Students:
         """Return checked parameters."""

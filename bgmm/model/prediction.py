@@ -177,7 +177,7 @@ def _with_rescaling(mixture: Density, table: Table) -> list[Transform]:
         if name in rows.blocks:
             target = mixture.cohort.margins[name] if mixture.cohort else _drawn(mixture, name)
             if covariates:
-                target = target.with_effects(rows.blocks[DESIGN], covariates.effects[name][1])
+                target = target.with_effects(rows.blocks[DESIGN], *covariates.effects[name][1:])
             margins[name] = Margins.of(family, rows.cells(name), np.ones(rows.n_rows)), target
     return [*links, Rescaling(margins), *([covariates] if covariates else [])]
 

@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics.features import leading_markers
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import ClusterMeans, Result, Sample
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import ClusterMeans, Sample
 from bgmm.plots import style
 from bgmm.plots.features import Place, is_ordered, label_with_block, named_features
 from bgmm.support.arguments import one_of, whole_number

@@ -9,7 +9,7 @@ from matplotlib.transforms import offset_copy
 
 from bgmm.diagnostics import survival as censored
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.plots import style
 
 _BELOW, _LINE = 44, 11  # points: from the axis to the numbers at risk, and between their lines

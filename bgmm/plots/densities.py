@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.model.mixture import Mixture
 from bgmm.plots import style
 from bgmm.plots.marginals import Bins, Feature, binned_densities

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from bgmm.diagnostics.associations import aligned_annotations
 from bgmm.diagnostics.factors import RotatedFactors, largest, latest_factors
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.plots import style, tracks
 from bgmm.support.arguments import whole_number
 

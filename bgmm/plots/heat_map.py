@@ -13,7 +13,8 @@ from matplotlib.image import AxesImage
 from bgmm.diagnostics.associations import aligned_annotations
 from bgmm.diagnostics.factors import largest, latest_factors
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result, Sample
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.sample import Sample
 from bgmm.plots import style, tracks
 from bgmm.plots.features import Place, is_ordered, leading_features, named_features, z_scores
 from bgmm.plots.tracks import Keys

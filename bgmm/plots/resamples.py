@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from bgmm.diagnostics import stability as resampling
 from bgmm.diagnostics.names import Names
 from bgmm.diagnostics.resampling import Effort
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.stability import DISSOLVED, STABLE, Stability
 from bgmm.plots import style, tracks
 from bgmm.plots.tracks import Keys

@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bgmm.diagnostics.sample import Result
-from bgmm.diagnostics.separation import Embedding
+from bgmm.diagnostics.names import Names
+from bgmm.diagnostics.result import Result
+from bgmm.diagnostics.separation import points_of
 from bgmm.diagnostics.uncertainty import sample_uncertainty
 from bgmm.plots import style
 from bgmm.support.pca import principal_scores
@@ -18,9 +19,7 @@ def principal_components(result: Result, *, ax: Axes | None = None) -> Axes:
     The components are those of the factor scores and of any other blocks' standardised features.
     """
     ax, sample = style.axes(ax), result.diagnostic_rows
-    embedding, doubt = Embedding.of(sample), sample_uncertainty(result)
-    points = embedding(sample.scored)
-    projected = principal_scores(points, 2, rough=True)
+    projected, doubt = principal_scores(points_of(result)[0], 2), sample_uncertainty(result)
     order, is_crowd = np.argsort(doubt, kind="stable"), style.is_crowd(len(doubt))
     ax.scatter(
         projected[order, 0],
@@ -32,9 +31,8 @@ def principal_components(result: Result, *, ax: Axes | None = None) -> Axes:
         alpha=0.85,
         rasterized=is_crowd,
     )
-    first, second = projected.var(axis=0) / embedding.total_variance(points)
-    ax.set(xlabel=f"PC 1 ({first:.0%} of the variance)", ylabel=f"PC 2 ({second:.0%})")
-    ringed = f"{(doubt >= _DOUBTFUL).sum():,} of {len(doubt):,} rows"
+    ax.set(xlabel="PC 1", ylabel="PC 2")
+    ringed = f"{(doubt >= _DOUBTFUL).sum():,} of {len(doubt):,} {Names.of(result).rows}"
     ax.set_title(f"Ringed: {ringed}, under {1 - _DOUBTFUL:.0%} sure", loc="left", fontsize="small")
     style.cluster_legend(ax, result.model)
     return ax

@@ -3,20 +3,18 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from bgmm.diagnostics import levels as nesting
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.names import Names
+from bgmm.diagnostics.result import Result, codes_by_level, level, usual_levels
 from bgmm.diagnostics.summary import best_by_k
 from bgmm.plots import style
 from bgmm.support.arrays import Array
 
 _MARKERS = "^vosD"
 
-_MERGED = "#c9cdd4"
-_TINT = 0.45  # the share of white in a part of a fitted cluster
-_LETTER, _LINE = 0.08, 0.13  # inches
+_FLOW, _BAR = 0.4, 0.2  # the opacity of a flow, and half the height of a bar
+_LETTER = 0.08  # inches
 
 
 def criteria(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -50,40 +48,64 @@ def trace(result: Result, *, ax: Axes | None = None) -> Axes:
 
 
 def levels(result: Result, *, ax: Axes | None = None) -> Axes:
-    """Draw a band for each k of `labels_at`, in which each cluster lies under its parent.
+    """Draw the clusters of `at(k)` as a bar for each k, with the rows' flows between them.
 
-    The fitted clusters have their colours, their parts are paler, and their unions are grey.
+    Every row keeps the colour of its fitted cluster, and a bar has that of most of its rows.
     """
-    tree, fitted = nesting.levels(result), result.n_components
-    ax, ks = style.axes(ax), np.arange(1, len(tree.groups) + 1)
-    order = np.lexsort(tree.groups[::-1])
-    groups, edges = tree.groups[:, order], np.append(0, tree.weights[order].cumsum())
-    (width, height), boxes, colours = style.size_in_inches(ax), [], []
-    for k, level in enumerate(groups, 1):
-        names = style.component_labels(result.model) if k == fitted else list(map(str, range(k)))
-        for cluster in range(k):
-            leaves = np.flatnonzero(level == cluster)
-            left, right = edges[leaves[0]], edges[leaves[-1] + 1]
-            boxes.append([(left, k - 0.45), (right, k - 0.45), (right, k + 0.45), (left, k + 0.45)])
-            colours.append(_colour(result, groups[fitted - 1], leaves))
-            has_room = (right - left) * width > _LETTER * (len(names[cluster]) + 0.5)
-            if has_room and height / len(ks) > _LINE:
-                style.write_on(ax, (left + right) / 2, k, names[cluster], colours[-1])
-    ax.add_collection(PolyCollection(boxes, facecolors=colours, edgecolors="white", linewidths=1))
-    shown = ks[(ks - fitted) % int(np.ceil(_LINE * len(ks) / height)) == 0]
-    ax.set_yticks(shown, [f"{'fitted: ' * bool(k == fitted)}{k}" for k in shown])
-    ax.set(xlim=(0, edges[-1]), ylim=(len(ks) + 0.5, 0.5))
-    ax.set(xlabel="Share of the rows", ylabel="Number of clusters, k")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax, sample, ks = style.axes(ax), result.diagnostic_rows, usual_levels(result)
+    codes = codes_by_level(result, ks)
+    paths, which = np.unique(np.column_stack(list(codes.values())), axis=0, return_inverse=True)
+    shares = np.bincount(which, sample.weights) / sample.weights.sum()
+    colours = style.colours(result.model)[paths[:, ks.index(result.n_components)]]
+    lefts = _laid_out(paths, shares)
+    for at, k in enumerate(ks):
+        for cluster in np.unique(paths[:, at]):
+            inside = np.flatnonzero(paths[:, at] == cluster)
+            name = style.component_labels(level(result, k).model)[cluster]
+            _bar(
+                ax,
+                k,
+                lefts[inside, at].min(),
+                shares[inside].sum(),
+                name,
+                colours[inside[shares[inside].argmax()]],
+            )
+        if at:
+            _flows(ax, k, lefts[:, at - 1 : at + 1], shares, colours)
+    ax.set_yticks(ks, [f"{'fitted: ' * (k == result.n_components)}{k}" for k in ks])
+    ax.set(xlim=(0, 1), ylim=(ks[-1] + 2 * _BAR, ks[0] - 2 * _BAR), xticks=[])
+    ax.set(
+        xlabel=f"Widths are shares of the {Names.of(result).rows}", ylabel="Number of clusters, k"
+    )
     ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
+    ax.spines[["left", "bottom"]].set_visible(False)
     return ax
 
 
-def _colour(result: Result, fitted: Array, leaves: Array) -> Array:
-    """Colour some leaves, given the fitted cluster (L,) of every leaf."""
-    homes = np.unique(fitted[leaves])
-    if len(homes) > 1:
-        return np.array(to_rgba(_MERGED))
-    colour = style.colours(result.model)[homes[0]]
-    return colour + _TINT * (1 - colour) * (len(leaves) < (fitted == homes[0]).sum())
+def _laid_out(paths: Array, shares: Array) -> Array:
+    """Return where each path (m, levels) starts at each level. Clusters lie under their rows."""
+    lefts, before = np.empty(paths.shape), np.zeros(len(paths))
+    for at, clusters in enumerate(paths.T):
+        centres = np.bincount(clusters, shares * before) / (np.bincount(clusters, shares) + 1e-300)
+        order = np.lexsort((*paths[:, :at:-1].T, before, clusters, centres[clusters].round(9)))
+        lefts[order, at] = shares[order].cumsum() - shares[order]
+        before = lefts[:, at]
+    return lefts
+
+
+def _bar(ax: Axes, k: int, left: float, width: float, name: str, colour: Array) -> None:
+    ax.barh(k, width, 2 * _BAR, left, color=colour, edgecolor="white", linewidth=1.2, zorder=2)
+    if width * style.size_in_inches(ax)[0] > _LETTER * (len(name) + 0.5):
+        style.write_on(ax, left + width / 2, k, name, colour)
+
+
+def _flows(ax: Axes, k: int, lefts: Array, shares: Array, colours: Array) -> None:
+    """Draw each path from its place (m, 2) in the level above to that in level k."""
+    steps = np.linspace(0, 1, 12)
+    left = lefts[:, :1] + np.diff(lefts) * steps**2 * (3 - 2 * steps)
+    xs, ys = (
+        np.hstack([left, (left + shares[:, None])[:, ::-1]]),
+        k - 1 + _BAR + (1 - 2 * _BAR) * steps,
+    )
+    outlines = np.dstack(np.broadcast_arrays(xs, np.r_[ys, ys[::-1]]))
+    ax.add_collection(PolyCollection(list(outlines), facecolors=colours, alpha=_FLOW, linewidths=0))

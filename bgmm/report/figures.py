@@ -13,8 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from bgmm import plots
-from bgmm.diagnostics.levels import levels
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.summary import are_criteria_rivals
 from bgmm.plots.cluster_means import ordered_blocks
 
@@ -36,7 +35,7 @@ def draw_figures(
     two features to draw the density of, and `worst` up to one more.
     """
     computed, n_tried = result.computed, result.criteria.n_components.nunique()
-    has_levels, several = len(levels(result).groups) > 1, result.n_components > 1
+    has_levels, several = len(computed.get("levels", ())) > 1, result.n_components > 1
     ordered = several and ordered_blocks(result.diagnostic_rows)
     lanes = (_FULL[0], min(1.5 + 0.6 * result.n_components, 10))
     wanted: dict[str, tuple[Any, tuple[float, float], Callable[..., Any]]] = {

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from bgmm import __version__
 from bgmm.clustering.notes import on_links
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.summary import describe_features
 from bgmm.families.catalog import block_label, title
 from bgmm.families.parameters import point_masses
 from bgmm.kernels.student import DEGREES_OF_FREEDOM
 from bgmm.search.criteria import EBC
-from bgmm.search.gaps import GAP
+from bgmm.search.valleys import GAP
 from bgmm.support.phrases import counted, listed
 
 _REFERENCES = {

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_hashable, is_number
 
+from bgmm.clustering.levels import KEPT_SHARE
 from bgmm.diagnostics.associations import (
     agreement,
     associations,
@@ -17,7 +18,7 @@ from bgmm.diagnostics.factors import largest, latest_factors
 from bgmm.diagnostics.features import markers, rank_features
 from bgmm.diagnostics.goodness import goodness_of_fit, residual_correlation
 from bgmm.diagnostics.names import Names
-from bgmm.diagnostics.sample import Result
+from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.separation import continua
 from bgmm.diagnostics.summary import (
     are_criteria_rivals,
@@ -44,6 +45,7 @@ _COLOURED = 3  # annotations that get a plot of the scores, if there is one clus
 _OF_A_FACTOR = 4  # leading features
 _WORTH_LISTING = 0.01  # a row's uncertainty
 
+_SETTLED_K = 0.8  # the share of subsamples that choose it
 _DOUBTFUL = 0.1  # the share of rows that are expected to be in the wrong cluster
 _LEVEL = 0.05  # of the test of K, and of an annotation's tests over all factors
 
@@ -63,12 +65,12 @@ def write_report(
         ranked = None if annotations is None else associations(result, annotations, pair)
         followed = _followed(result, annotations, pair)
         ranking = rank_features(result.diagnostic_rows)
-        refusals = compute_missing(result, ranking.feature.head(_WITH_INTERVALS), bootstrap)
-        answers = _answers(result, ranking) | _fit(result)
         if result.n_components == 1:
             ranked, tracks = None, strongest_columns(annotations, followed, _TRACKS)
         else:
             tracks = strongest_columns(annotations, ranked, _TRACKS)
+        refusals = compute_missing(result, ranking.feature.head(_WITH_INTERVALS), tracks, bootstrap)
+        answers = _answers(result, ranking) | _fit(result)
         coloured, worst = _coloured(result, tracks, followed), _keys(answers["goodness"].head(1))
         drawable = ranking[ranking.block.isin(answers["compared"]) & (result.n_components > 1)]
         page = render(
@@ -155,6 +157,7 @@ def _answers(result: Result, ranking: pd.DataFrame) -> dict[str, Any]:
         "rows": names.rows,
         "rows_used": sample.describe(),
         "by_k": by_k if are_criteria_rivals(result) else by_k[[result.options.criterion]],
+        "k_in_doubt": bool(_on_levels(result)),
         "doubtful": _doubtful_rows(result),
         "markers": _in_names(result, markers(result, count, mirrored=False)),
         "shares": _in_names(result, block_shares(sample).reset_index()),
@@ -243,7 +246,7 @@ def _intervals_of_means(result: Result, ranking: pd.DataFrame) -> pd.DataFrame:
 
 def concerns(result: Result, correlation: pd.DataFrame) -> list[str]:
     """Return a sentence or two on each, the gravest first."""
-    found = []
+    found = _on_levels(result)
     if len(groups := continua(result)) < result.n_components:
         found.append(describe_gaps(result.model, groups))
     found += _on_stability(result) + on_correlation(correlation) + _on_search(result)
@@ -251,6 +254,19 @@ def concerns(result: Result, correlation: pd.DataFrame) -> list[str]:
         rows = Names.of(result).rows
         found.append(f"About {wrong:.0%} of the {rows} are expected to be in the wrong cluster.")
     return found
+
+
+def _on_levels(result: Result) -> list[str]:
+    if "levels" not in result.computed or not result.options.chooses_k:
+        return []
+    shares = result.computed["levels"].set_index("n_components").chosen_share
+    if shares[result.n_components] >= _SETTLED_K:
+        return []
+    leading = shares[shares > 0].nlargest(3).items()
+    return [
+        f"K is in doubt. On subsamples of {KEPT_SHARE:.0%} of the {Names.of(result).rows} the search "
+        f"chooses {listed(f'K = {k} in {share:.0%}' for k, share in leading)}."
+    ]
 
 
 def _on_stability(result: Result) -> list[str]:

@@ -13,14 +13,15 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
 from bgmm.search.kmeans import Points, seeds_for
 from bgmm.search.search import Search
-from bgmm.support.arrays import Array, take
+from bgmm.support.arrays import Array
 from bgmm.support.pca import leading_axes, noise_edge, principal_scores
-from bgmm.transforms.components import PrincipalComponents
+from bgmm.transforms.components import MAX_RANK, PrincipalComponents
 from bgmm.transforms.scaling import Scaled
 
-MAX_COLUMNS, MAX_COLUMNS_PER_ROW = 5000, 20  # beyond these, selecting columns is slow or unsound
+_SCREENED = 1000  # columns of a wide block, by each of two measures, on which to search
 _DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise
 _ROWS_PER_GROUP = 5
+_ROWS_PER_UNCOUNTED, _MOST_GROUPS = 20, 200  # where every axis that was computed is above noise
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
 _STRONG = 3.0  # in log-likelihood: strong evidence, on the usual scale for BIC
@@ -46,12 +47,12 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     n_rows, width = components.shape
     if any(scaling.link.n_logged for scaling in components.scalings.values()):
         return "some columns need a log scale"
-    if width > min(MAX_COLUMNS, MAX_COLUMNS_PER_ROW * n_rows):
-        return "the table is too wide for independent columns to be selected"
     # Independent clusters would give K - 1 axes above noise, and twice as many groups explain them.
-    count = max(1, min(n_rows // _ROWS_PER_GROUP, max(2 * components.n_signal + 4, n_given)))
-    rank = min(max(components.n_signal, 2), len(components.variances))
-    scores, weights = components.expected_scores(rank), components.weights
+    count = max(2 * components.n_signal + 4, n_given)
+    if components.n_signal == MAX_RANK:
+        count = max(count, min(n_rows // _ROWS_PER_UNCOUNTED, _MOST_GROUPS))
+    count = max(1, min(n_rows // _ROWS_PER_GROUP, count))
+    scores, weights = components.expected_scores(components.n_leading), components.weights
     points = Points([scores], weights, np.argsort(np.vecdot(scores, scores))[None])
     groups = points.partition(count, seeds_for(seed, count), tries=2, greedy=True)[0]
     memberships = (groups[:, None] == np.arange(count)) * weights[:, None]
@@ -59,15 +60,26 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     return _CORRELATED if leading > _PLAINLY_DEPENDENT * noise_edge(n_rows - count, width) else None
 
 
+def screened(components: PrincipalComponents) -> dict[str, Array]:
+    """Return the positions of each wide block's most bimodal columns, and its most correlated."""
+    found, space = {}, components.space(components.n_leading)
+    blocks = space.by_block(components.scaled.values.T).items()
+    for (name, cells), axes in zip(blocks, space.by_block(space.loadings.T).values(), strict=True):
+        if cells.shape[1] > 2 * _SCREENED:
+            second, third, fourth = (
+                np.einsum(",".join(["np"] * m) + "->p", *[cells] * m) for m in (2, 3, 4)
+            )
+            # Kurtosis less squared skewness is least for two points.
+            measures = (fourth * second - third**2) / (second**3 + 1e-300), -(axes**2).sum(axis=0)
+            found[name] = np.unique([np.argsort(measure)[:_SCREENED] for measure in measures])
+    return found
+
+
 def inadequacy(search: Search, at: int, components: PrincipalComponents) -> str | None:
     """Say what the best fit to one data set gets wrong, if anything."""
     problem, k, sets = search.problem, int(search.best_k()[at]), np.array([at])
     if not len(search.sound(k, sets)):
         return "every fit of the independent model collapsed"
-    if search.leading(k, at).structure.select_columns and not problem.options.chooses_k:
-        one = problem.criterion.score(take(search.single, sets), lambda: take(search.single, sets))
-        if search.score(k)[at] >= one[0]:
-            return "no few columns tell so many clusters apart"
     fitted = problem.product.parameters(search.estimate(k, at))
     parameters = {name: fitted[name] for name in components.scalings}
     varying = np.concatenate([varies_by_cluster(block) for block in parameters.values()])

@@ -39,7 +39,7 @@ def finish(rough: Search, at: int, whole: Problem, keep_k: bool = False) -> tupl
     if whole is rough.problem and not whole.options.has_default_starts:  # no run was rough
         return rough, _best_of_each(rough.runs(sets), rough)
     _add_further_starts(rough, sets)
-    if rough.needs_gaps and has_new_rows and not keep_k:  # on all rows another K may win
+    if rough.problem.needs_gaps and has_new_rows and not keep_k:  # on all rows another K may win
         require_gaps(rough, sets, every_k=True)
     final, runs = Search(whole, rough.candidates), rough.runs(sets)
     sound = sorted(
@@ -65,7 +65,7 @@ def finish(rough: Search, at: int, whole: Problem, keep_k: bool = False) -> tupl
 def _add_further_starts(search: Search, sets: Array) -> None:
     """Add `n_init` starts for each K, each run in full so that none can do harm."""
     problem, options = search.problem, search.problem.options
-    veto = functools.partial(veto_without_gaps, search) if search.needs_gaps else None
+    veto = functools.partial(veto_without_gaps, search) if problem.needs_gaps else None
     for k in search.candidates if options.n_init != AUTO and options.has_default_starts else ():
         structures = problem.structures(k)[:1]
         if len(search.sound(k, sets)):

@@ -1,46 +1,13 @@
-"""Whether a gap separates clusters, or they are only cuts of a continuum."""
+"""Rejecting the fits whose clusters are only cuts of a continuum."""
 
 import numpy as np
 
 from bgmm.em.fits import Fits, Status
-from bgmm.families.student import SHRINKAGE
-from bgmm.kernels.student import VOLUME_ROWS
-from bgmm.kernels.valleys import find_valleys
 from bgmm.search import moves
 from bgmm.search.search import Search
 from bgmm.search.split_merge import short_runs
-from bgmm.support.arrays import Array, by_set
-
-# Two clusters have a gap if the density between them falls to this share of the lower peak.
-GAP = 0.7
-
-
-def valleys(points: Array, memberships: Array, n_known: int = 0) -> Array:
-    """Return each pair's valley over its lower peak (K, K), above the diagonal.
-
-    Parameters
-    ----------
-    points : ndarray of shape (n, d)
-    memberships : ndarray of shape (n, K)
-        Weighted responsibilities.
-    n_known : int
-        The first so many clusters are known to be distinct, and get 0.
-    """
-    points = np.ascontiguousarray(points[:, points.any(axis=0)])
-    memberships = np.ascontiguousarray(memberships)
-    sizes, width = memberships.sum(axis=0) + 1e-9, points.shape[1]
-    means = memberships.T @ points / sizes[:, None]
-    squares = (memberships.T[:, None] * points.T) @ points
-    squares -= sizes[:, None, None] * means[:, None] * means[..., None]
-    pooled = squares.sum(axis=0) / sizes.sum() + 1e-9 * np.diag(points.var(axis=0) + 1e-200)
-    traces = np.einsum("ij,kij->k", np.linalg.inv(pooled), squares)
-    volumes = (traces / width + VOLUME_ROWS) / (sizes + VOLUME_ROWS)
-    rows = SHRINKAGE * width
-    scatters = (squares + rows * volumes[:, None, None] * pooled) / (sizes + rows)[:, None, None]
-    out = np.zeros((len(sizes), len(sizes)))
-    find_valleys(points, memberships, sizes, means, scatters, out)
-    out[:n_known, :n_known] = 0.0
-    return out
+from bgmm.search.valleys import GAP
+from bgmm.support.arrays import Array
 
 
 def require_gaps(search: Search, sets: Array, every_k: bool = False) -> None:
@@ -49,7 +16,7 @@ def require_gaps(search: Search, sets: Array, every_k: bool = False) -> None:
     The pair with the least of a gap is merged, as a start for K - 1. The lowest K is always left.
     With `every_k`, the best fit of each K is judged.
     """
-    lowest, search.needs_gaps = search.candidates[0], True
+    lowest = search.candidates[0]
     # The score of the last fit that had gaps; a better one must be judged anew.
     passed = {k: np.full(len(search.problem.seeds), np.inf) for k in search.candidates}
     while True:
@@ -70,7 +37,7 @@ def require_gaps(search: Search, sets: Array, every_k: bool = False) -> None:
 def veto_without_gaps(search: Search, previous: Array, fits: Fits) -> Array:
     """Return the status (B,) of fits in which two clusters have no gap, and 0 for the others."""
     responsibilities = search.problem.rows.responsibilities(previous, fits)
-    worst = _valleys(search, fits.sample, responsibilities).max(axis=(1, 2))
+    worst = search.valleys(fits.sample, responsibilities).max(axis=(1, 2))
     k = responsibilities.shape[2] - search.problem.product.n_spare
     is_lowest = k == search.candidates[0]
     return np.where((worst > GAP) & (not is_lowest), Status.NO_GAP.value, 0)
@@ -78,7 +45,7 @@ def veto_without_gaps(search: Search, previous: Array, fits: Fits) -> Array:
 
 def _reject_and_merge(search: Search, k: int, sets: Array) -> Array:
     responsibilities = search.responsibilities(k, sets)
-    found = _valleys(search, sets, responsibilities).reshape(len(sets), -1)
+    found = search.valleys(sets, responsibilities).reshape(len(sets), -1)
     failed = found.max(axis=1) > GAP
     if failed.any():
         search.reject(k, sets[failed], Status.NO_GAP)
@@ -88,11 +55,3 @@ def _reject_and_merge(search: Search, k: int, sets: Array) -> Array:
             partitions = moves.merged("merge without a gap", sets[failed], labels, *pairs)
             short_runs(search, k - 1, partitions)
     return sets[failed]
-
-
-def _valleys(search: Search, sets: Array, responsibilities: Array) -> Array:
-    problem, views = search.problem, search.views
-    k = responsibilities.shape[2] - problem.product.n_spare
-    memberships = responsibilities[..., :k] * by_set(views.weights, sets)[..., None]
-    pairs = zip(by_set(views.coordinates, sets), memberships, strict=True)
-    return np.array([valleys(points, shares, problem.n_known) for points, shares in pairs])

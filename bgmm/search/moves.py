@@ -9,8 +9,9 @@ from bgmm.support.arrays import Array, by_set, concatenate, take
 from bgmm.support.pca import principal_scores
 
 _SPLITS, _MERGES = 3, 2  # of the most promising clusters, and of the closest pairs
-_SPLIT_TRIES = 2
-_MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
+SPLIT_TRIES = 2
+_FAR_ROWS = 8  # that are tried as the seed of a small cluster
+MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
 
 
 def distinct(k: int, starts: Starts) -> Starts:
@@ -43,7 +44,7 @@ def fresh(search: Search, k: int, sets: Array, inliers: Array | None = None) -> 
 
 def tries_for(n_rows: int) -> int:
     """Return how often k-means is tried on so many rows."""
-    return min(max(_TRIED_ROWS // n_rows, 1), _MAX_TRIES)
+    return min(max(_TRIED_ROWS // n_rows, 1), MAX_TRIES)
 
 
 def further(search: Search, k: int, sets: Array, draw: int) -> Starts:
@@ -54,9 +55,9 @@ def further(search: Search, k: int, sets: Array, draw: int) -> Starts:
     return Starts.named(f"{view} k-means {draw + 1}", sets, labels)
 
 
-def splits(search: Search, k: int, sets: Array, labels: Array) -> Starts:
-    """Return partitions into k from those (S, n) into k - 1: of a cluster, or of the noise."""
-    halves, means = _halves(search, k, sets, _members(labels, k - 1)), search.views.means
+def splits(search: Search, k: int, sets: Array, labels: Array, tries: int = SPLIT_TRIES) -> Starts:
+    """Split partitions (S, n) into k - 1: at a cluster, the best first, or at the noise."""
+    halves, means = _halves(search, k, sets, _members(labels, k - 1), tries), search.views.means
     gains = _ward(*means(sets, halves == 0), *means(sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
     for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
@@ -65,6 +66,28 @@ def splits(search: Search, k: int, sets: Array, labels: Array) -> Starts:
     has_noise = (labels == k - 1).sum(axis=1) > 1
     parts.append(Starts.named("noise as a cluster", sets[has_noise], labels[has_noise]))
     return concatenate(parts)
+
+
+def outliers(search: Search, k: int, sets: Array, labels: Array) -> Starts:
+    """Return partitions into k from those (S, n) into k - 1, by gathering rows round a far one.
+
+    k-means would rather halve a large cluster than set a few distant rows apart.
+    """
+    views, each, is_noise = search.views, np.arange(len(sets))[:, None], labels == k - 1
+    points, weights = by_set(views.coordinates, sets), by_set(views.weights, sets) * ~is_noise
+    residuals = points - views.means(sets, _members(labels, k))[1][each, labels]
+    units = 1 / np.sqrt(weights[:, None] @ residuals**2 + 1e-300)
+    points, residuals = points * units, residuals * units
+    distances = np.vecdot(residuals, residuals) * (weights > 0)
+    seeds = points[each, np.argsort(distances, axis=1)[:, -_FAR_ROWS:]]
+    gains = 2 * seeds @ points.mT - np.vecdot(seeds, seeds)[..., None]
+    gains += (distances - np.vecdot(points, points))[:, None]
+    # Without its own row, or a lone outlier would be the best seed.
+    savings = gains.clip(0) * weights[:, None]
+    joins = gains[each[:, 0], (savings.sum(axis=2) - savings.max(axis=2)).argmax(axis=1)] > 0
+    found = np.where(is_noise, k, np.where(joins, k - 1, labels))
+    is_enough = (joins * weights).sum(axis=1) >= search.problem.options.min_cluster_size
+    return Starts.named("far rows", sets[is_enough], found[is_enough])
 
 
 def merges(search: Search, k: int, sets: Array, labels: Array) -> Starts:
@@ -109,12 +132,12 @@ def _members(labels: Array, k: int) -> Array:
     return labels[:, None] == np.arange(k)[:, None]
 
 
-def _halves(search: Search, k: int, sets: Array, members: Array) -> Array:
+def _halves(search: Search, k: int, sets: Array, members: Array, tries: int) -> Array:
     """Cut each of the k - 1 clusters that are marked in (S, k - 1, n) in two, labelled 0 and 1."""
     views, each_set, flat = search.views, sets.repeat(k - 1), members.reshape(-1, members.shape[2])
     seeds = seeds_for(search.problem.seeds[each_set], k, 1000 + np.arange(len(flat)) % (k - 1))
     parts = views.workers.map(
-        lambda at: views.kmeans(JOINT, 2, seeds[at], each_set[at], _SPLIT_TRIES, flat[at]),
+        lambda at: views.kmeans(JOINT, 2, seeds[at], each_set[at], tries, flat[at]),
         views.workers.shares(len(flat)),
     )
     return np.vstack(parts).reshape(members.shape)

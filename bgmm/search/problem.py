@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,6 +54,8 @@ class Problem:
         The only one to fit, in place of those that the options allow.
     tries : int, optional
         Of each k-means start. By default there are more on few rows.
+    needs_gaps : bool
+        Whether a fit counts only if a gap separates every pair of its clusters.
     on_run : callable
         Called with K after each batch of runs, for a progress bar.
     """
@@ -68,6 +70,7 @@ class Problem:
     transforms: tuple[Transform, ...] = ()
     structure: Structure | None = None
     tries: int | None = None
+    needs_gaps: bool = False
     on_run: Callable[[int], object] = _do_nothing
 
     @property
@@ -80,6 +83,11 @@ class Problem:
         """The number of clusters that known labels name."""
         known = self.table.known
         return 0 if known is None else int(known.max()) + 1
+
+    @property
+    def deciding(self) -> dict[str, BlockFamily]:
+        """The families of the blocks that have a say in K."""
+        return {name: own for name, own in self.families.items() if not own.only_sharpens}
 
     @property
     def criterion(self) -> Criterion:
@@ -96,7 +104,7 @@ class Problem:
     @functools.cached_property
     def width(self) -> int:
         """The number of modelled columns."""
-        families = self.families.items()
+        families = self.deciding.items()
         return sum(_TYPICAL_RANK if f.is_principal else self.blocks[n].width for n, f in families)
 
     @functools.cached_property
@@ -132,6 +140,14 @@ class Problem:
         n_sets = max(len(weights), *(len(b) if b.ndim == 3 else 1 for b in chunk.blocks.values()))
         seeds, n = np.resize(self.seeds, n_sets), float(weights[0].sum())
         return replace(self, table=Table(chunk), n=n, seeds=seeds)
+
+    def on_columns(self, columns: Mapping[str, Array]) -> Problem:
+        """Return the problem on some of each block's modelled columns."""
+        blocks = {
+            name: own.take(columns[name]) if name in columns else own
+            for name, own in self.blocks.items()
+        }
+        return replace(self, table=Table(self.table.whole.with_columns(columns)), blocks=blocks)
 
     def with_families(self, families: dict[str, BlockFamily]) -> Problem:
         """Return the problem on some of its blocks, or on new ones that need no survey."""

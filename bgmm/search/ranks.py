@@ -1,5 +1,6 @@
 """The factor model's ranks: which to try, all of them as one problem, and the vote among them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from bgmm.transforms.factors import SCORES
 
 RANKS = (2, 3, 4, 5, 6, 8, 11, 16)
 _ROWS_PER_FACTOR = 5
+_ALIKE = 0.95  # the adjusted Rand index of two partitions that differ in a detail
 _VERY_STRONG = 10  # evidence, on the usual scale for BIC
 
 
@@ -47,7 +49,9 @@ class RankedScores:
     """
 
     def __init__(self, problem: Problem, tables: Mapping[int, PrincipalComponents]) -> None:
-        self._tables, every = tables, {at: _ranks(table) for at, table in tables.items()}
+        votes = {at: _ranks(table, problem.options.n_factors) for at, table in tables.items()}
+        self._tables, every = tables, {at: sorted(counts) for at, counts in votes.items()}
+        self._votes = np.array([votes[at][rank] for at in every for rank in every[at]])
         self.origins = np.repeat(list(every), [len(ranks) for ranks in every.values()])
         self.ranks = np.concatenate(list(every.values()))
         spreads = {at: table.spreads(self.ranks.max()) for at, table in tables.items()}
@@ -71,7 +75,7 @@ class RankedScores:
         """Choose the rank whose partition agrees best with the others that have several clusters.
 
         Likelihoods at two ranks are of different scores, so no criterion can compare them. Of ranks
-        that agree equally well, the highest describes the rows best.
+        whose partitions are alike, the highest sees most.
         """
         best_k, best, sets = (
             search.best_k(),
@@ -84,7 +88,9 @@ class RankedScores:
             several = several[search.score(1)[several] - best[several] > _VERY_STRONG]
         chosen = max(several, default=max(single, default=sets[0]))
         if len(several) > 1:
-            chosen = _most_typical(search, several, self._tables[origin].weights > 0)
+            chosen = _most_typical(
+                search, several, self._votes[several], self._tables[origin].weights > 0
+            )
             # The whole table can show a gap that its leading axes hide.
             is_whole = _is_narrow(self._tables[origin]) and several[-1] == sets[-1]
             chosen = sets[-1] if is_whole and best_k[sets[-1]] > best_k[chosen] else chosen
@@ -104,16 +110,26 @@ class RankedScores:
             stacked.with_options(noise=False, init=init),
             table=Table(rows._replace(blocks=blocks | {SCORES: cells}, weights=weights)),
             seeds=problem.seeds[self.origins],
+            needs_gaps=True,
             tries=moves.tries_for(rows.n_rows * len(RANKS) // 2),
         )
 
 
-def _ranks(components: PrincipalComponents) -> list[int]:
-    """Return the ranks to try: up to the number of axes above noise, and at least 2."""
+def _ranks(components: PrincipalComponents, given: int | None) -> Counter[int]:
+    """Return the ranks to try, from 2 to the number of axes above noise, with their votes.
+
+    A rank that is cut down keeps its vote, or ranks too low to show the clusters would win.
+    """
     (n_rows, width), available = components.shape, len(components.variances)
+    if given:
+        if given > available:
+            raise ValueError(
+                f"n_factors={given} is more than these rows allow; give at most {available}"
+            )
+        return Counter([given])
     highest = min(components.n_signal, n_rows // _ROWS_PER_FACTOR, width // 2)
-    ranks = {min(max(2, min(rank, highest)), available) for rank in RANKS}
-    return sorted(ranks | ({available} if _is_narrow(components) else set()))
+    ranks = Counter(min(max(2, min(rank, highest)), available) for rank in RANKS)
+    return ranks | Counter([available] * _is_narrow(components))
 
 
 def _is_narrow(components: PrincipalComponents) -> bool:
@@ -122,10 +138,12 @@ def _is_narrow(components: PrincipalComponents) -> bool:
     return width <= min(MAX_RANK, n_rows / _ROWS_PER_FACTOR)
 
 
-def _most_typical(search: Search, sets: Array, counted: Array) -> int:
+def _most_typical(search: Search, sets: Array, votes: Array, counted: Array) -> int:
     """Return the last of the data sets whose partitions agree best with the others'."""
     best_k, labels = search.best_k()[sets], np.zeros((len(sets), counted.sum()), int)
     for k in np.unique(best_k).tolist():
         labels[best_k == k] = search.labels(k, sets[best_k == k])[:, counted]
-    agreement = adjusted_rand_index(labels[:, None], labels).sum(axis=1)
-    return sets[np.flatnonzero(agreement > agreement.max() - 1e-9)[-1]]
+    agreement = adjusted_rand_index(labels[:, None], labels)
+    totals = agreement @ votes
+    typical = np.flatnonzero(totals > totals.max() - 1e-9)[-1]
+    return sets[np.flatnonzero(agreement[typical] >= _ALIKE)[-1]]

@@ -14,13 +14,16 @@ from bgmm.em.loop import Endings, run_em
 from bgmm.em.product import Estimate
 from bgmm.em.stopping import ShortRuns, StoppingRules
 from bgmm.families.structure import Structure
-from bgmm.search.criteria import Runs
+from bgmm.search.criteria import CLASSIC, Runs
 from bgmm.search.kmeans import align_labels
 from bgmm.search.problem import Problem
+from bgmm.search.valleys import GAP, valleys
 from bgmm.search.views import Views
-from bgmm.support.arrays import Array, concatenate, objects, slices, take
+from bgmm.support.arrays import Array, by_set, concatenate, objects, slices, take
 
-MAX_SEARCHED = 30  # clusters, where the user gives no range
+MAX_SEARCHED = 200  # clusters, where the user gives no range
+_MANY = 30  # clusters. A continuum rewards ever more, so past this most of them need gaps
+_AMPLE_ROWS = 500  # enough for BIC to find clusters that are barely apart
 PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
 _BATCH_CELLS = 2**20  # in the statistics of one batch
 
@@ -63,13 +66,10 @@ class Search:
         By K.
     candidates : list of int
         The values of K among which to choose. Others may be fitted on the way.
-    needs_gaps : bool
-        Whether a fit counts only if a gap separates every pair of its clusters.
     """
 
     def __init__(self, problem: Problem, candidates: Iterable[int] = ()) -> None:
-        self.problem, self.candidates, self.needs_gaps = problem, list(candidates), False
-        self.found_several = False
+        self.problem, self.candidates = problem, list(candidates)
         self.log, self.leaders = list[Runs](), dict[int, Leaders]()
 
     @functools.cached_property
@@ -86,8 +86,7 @@ class Search:
                 return
             self.candidates.append(k)
             yield k, sets
-            if options.n_components is None:
-                sets = sets[k - self.best_k()[sets] < PATIENCE]
+            sets = sets if options.n_components else self._still_climbing(k, sets)
 
     def score(self, k: int) -> Array:
         """Return the best score (S,) with K clusters."""
@@ -127,6 +126,13 @@ class Search:
     def responsibilities(self, k: int, sets: Array) -> Array:
         """Return the leaders' responsibilities (sets, n, clusters), any noise last."""
         return self.problem.rows.responsibilities(*self._models(k, sets))
+
+    def valleys(self, sets: Array, responsibilities: Array) -> Array:
+        """Return the valleys (B, K, K) between the clusters of some fits (B, n, clusters)."""
+        k, views = responsibilities.shape[2] - self.problem.product.n_spare, self.views
+        memberships = responsibilities[..., :k] * by_set(views.weights, sets)[..., None]
+        pairs = zip(by_set(views.coordinates, sets), memberships, strict=True)
+        return np.array([valleys(points, own, self.problem.n_known) for points, own in pairs])
 
     def estimate(self, k: int, at: int = 0) -> Estimate:
         """Return the parameters of one data set's leader."""
@@ -231,6 +237,32 @@ class Search:
             log_likelihood=rows.unlabelled_likelihood(coefficients, sets),
             n_parameters=rows.product.n_parameters(1, fits),
         )
+
+    def _still_climbing(self, k: int, sets: Array) -> Array:
+        """Return the data sets on which a K above this one may yet win."""
+        best_k = self.best_k()
+        if self.problem.needs_gaps and self.problem.n > _AMPLE_ROWS:
+            best_k = np.minimum(best_k, self._last_plausible())
+        sets = sets[k - best_k[sets] < PATIENCE]
+        if k >= _MANY and len(judged := self.sound(k, sets)):
+            is_apart = self.valleys(judged, self.responsibilities(k, judged)) <= GAP
+            is_alone = is_apart.all(axis=1) & is_apart.all(axis=2)
+            return np.setdiff1d(sets, judged[is_alone.mean(axis=1) < 0.5])
+        return sets
+
+    def _last_plausible(self) -> Array:
+        """Return the highest K (S,) that adds a distinct cluster, or that few rows would support.
+
+        On many rows BIC buys ever more clusters to mend the shape of one, and none has a gap.
+        """
+        every = [self.leaders[k].runs for k in self.candidates]
+        runs = Runs(*map(np.array, zip(*every, strict=True)))
+        few = runs._replace(
+            n=_AMPLE_ROWS, log_likelihood=runs.log_likelihood * _AMPLE_ROWS / runs.n
+        )
+        values = np.array([CLASSIC["ICL"].value(runs), CLASSIC["BIC"].value(few)])
+        best = np.where(runs.score < np.inf, values, np.inf).argmin(axis=1).max(axis=0)
+        return np.take(self.candidates, best)
 
     def _record(
         self, k: int, step: Step, fits: Fits, origins: tuple[Array, Array], counts: Array

@@ -3,11 +3,13 @@
 Runs are short and only rank the candidates. `finishing` takes the best ones further.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from bgmm.em.fits import is_rejected
 from bgmm.em.stopping import StoppingRules
 from bgmm.families.structure import AUTO, Structure
 from bgmm.search import moves
@@ -53,12 +55,29 @@ def short_runs(search: Search, k: int, starts: Starts) -> None:
             return
 
 
-def force(search: Search, k: int, sets: Array) -> None:
+def carried_over(source: Search, problem: Problem, origins: Array) -> Search:
+    """Start a problem with more columns from another search of its rows.
+
+    `origins` (S,) names each data set's place in that search, or is -1 to leave it out.
+    """
+    search, wanted = Search(problem, source.candidates), np.flatnonzero(origins >= 0)
+    for k in source.candidates:
+        if len(sets := wanted[source.score(k)[origins[wanted]] < np.inf]):
+            leaders = source.leading(k, origins[sets])
+            starts = Starts(sets, leaders.start, source.labels(k, origins[sets]))
+            search.run(k, starts, leaders.structure, rough_rules(problem))
+    for runs in source.log:  # the table of criteria says why the other K were rejected
+        sets, lost = np.nonzero((origins[:, None] == runs.sample) & is_rejected(runs.status))
+        search.log += [take(runs, lost)._replace(sample=sets)] if len(sets) else []
+    return search
+
+
+def force(search: Search, k: int, sets: Array, *others: Starts) -> None:
     """Fit more clusters than some data sets hold, from which free weights let one dwindle away."""
     if not len(sets):
         return
     problem, rules = search.problem, rough_rules(search.problem)
-    starts = concatenate([moves.even(search, k, sets), moves.fresh(search, k, sets)])
+    starts = concatenate([*others, moves.even(search, k, sets), moves.fresh(search, k, sets)])
     free = _plainest(problem, k)
     equal = free._replace(equal_weights=problem.options.equal_weights is not False)
     for structure, max_iter in ((free, rules.max_iter), (equal, rules.max_iter), (equal, 0)):
@@ -71,7 +90,7 @@ def _partitions(search: Search, k: int, sets: Array) -> Starts:
     inliers, parts = None, []
     if len(below):
         labels = search.labels(k - 1, below)
-        parts.append(moves.splits(search, k, below, labels))
+        parts += [move(search, k, below, labels) for move in (moves.splits, moves.outliers)]
         if (labels == k - 1).any():  # k-means would spend its centres on the noise
             inliers = np.ones((len(sets), labels.shape[1]), bool)
             inliers[np.isin(sets, below)] = labels < k - 1
@@ -124,3 +143,28 @@ def _merge_into(search: Search, k: int, sets: Array) -> None:
     """Start K clusters from merges of the best fits with K + 1."""
     if k > 1 and k in search.candidates and len(above := search.sound(k + 1, sets)):
         short_runs(search, k, moves.merges(search, k, above, search.labels(k + 1, above)))
+
+
+def levels_from(search: Search, k: int, labels: Array, last: int) -> Iterator[tuple[int, Array]]:
+    """Yield each K from that of every data set's partition (S, n) to another, with its labels.
+
+    Each is fitted from the one before, by the split or the merge that is best for the sum of
+    squares. Choosing among several by likelihood would spend clusters on the shape of the others.
+    """
+    sets, step = search.problem.sets, 1 if last > k else -1
+    tries = max(search.problem.tries or moves.MAX_TRIES, moves.SPLIT_TRIES)
+    move = functools.partial(moves.splits, tries=tries) if step > 0 else moves.merges
+    for level in range(k + step, last + step, step):
+        best = take(move(search, level, sets, labels), sets)
+        short_runs(search, level, best)
+        lost = np.flatnonzero(np.isinf(search.score(level)))
+        force(search, level, lost, take(best, lost))
+        labels = best.state
+        if len(sound := search.sound(level)):
+            labels[sound] = search.labels(level, sound)
+        yield level, labels
+
+
+def ends(k: int, wanted: Collection[int]) -> list[int]:
+    """Return how far to go down from k, and how far up, to pass all the wanted K."""
+    return sorted({min(k, *wanted), max(k, *wanted)} - {k})

@@ -39,8 +39,10 @@ class Views:
     """
 
     def __init__(self, problem: Problem) -> None:
-        chunk, families = problem.table.whole, problem.families
+        chunk, families = problem.table.whole, problem.deciding
         self.weights = np.atleast_2d(weights_with(chunk, list(families)))
+        for name, family in families.items():
+            self.weights = self.weights * family.reliabilities(chunk.blocks[name])
         views = dict(pair for name in families for pair in _views_of(problem, name))
         self.coordinates = _side_by_side([views[f"{name} block"][0] for name in families])
         is_principal = all(family.is_principal for family in families.values())

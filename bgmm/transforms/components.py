@@ -18,6 +18,7 @@ from bgmm.transforms.scaling import Scaled, apply_scalings, fit_scalings
 MAX_RANK = 16
 _BASIS = 64  # principal components of all rows, among which a resample finds its own axes
 _FAR = 4.0  # times the median squared length: a row further out turns the axes no more
+_BY_CHANCE = 3  # times the weight that the errors of its loadings are expected to give an axis
 _IMPUTATIONS = 2
 _LEAST_RESIDUAL = 1e-4  # of a column's variance
 _LEAST_VARIANCE = 1e-7  # of a score
@@ -53,6 +54,11 @@ class PrincipalComponents:
         for _ in range(0 if self.scaled.missing is None else _IMPUTATIONS):
             self._impute_and_decompose()
 
+    @property
+    def n_leading(self) -> int:
+        """The number of axes above noise, or else two."""
+        return min(max(self.n_signal, 2), len(self.variances))
+
     def space(self, rank: int, has_errors: bool = False) -> FactorSpace:
         """Return the space of the leading axes."""
         loadings = np.ascontiguousarray(self._axes[:, :rank])
@@ -62,7 +68,10 @@ class PrincipalComponents:
         noise = np.maximum(unexplained / free, _LEAST_RESIDUAL * least + 1e-300)
         variances, floor = self.spreads(rank)
         family = StudentT(np.array([rank]), variances[None], floor[None], has_errors)
-        return FactorSpace(self.scalings, loadings, noise, family)
+        n_rows = self.shape[0] * (self._observed @ loadings**2)  # that show each axis
+        return FactorSpace(
+            self.scalings, loadings, noise, family, _BY_CHANCE / (n_rows * variances)
+        )
 
     def spreads(self, width: int) -> tuple[Array, Array]:
         """Return the scores' variances (width,) and their least scatter (width, width)."""
@@ -104,7 +113,7 @@ class PrincipalComponents:
         self.variances, self._axes = leading_axes(values, MAX_RANK, shares, self._workers)
         self._column_variances = np.einsum("pn,pn,n->p", values, values, shares)
         lost = 0.0 if missing is None else np.einsum("pn,n->p", missing, shares)
-        self._observed = np.maximum(1 - lost, 0.05)
+        self._observed = np.maximum(np.ones(len(values)) - lost, 0.05)
         self.n_signal = count_signal(self.variances, self._column_variances.sum(), *self.shape)
 
     def _impute_and_decompose(self) -> None:

@@ -25,7 +25,7 @@ from bgmm.transforms.scaling import Scaled, Scaling, apply_scalings, undo_scalin
 
 SCORES = "(scores)"  # the name of the block that the space makes, which no user's block can have
 _WELL_COVERED = 0.7  # of an axis's weight on a row's observed cells, as a geometric mean
-_UNSEEN = 1e-6  # a direction with less of its weight on a row's observed cells
+_UNSEEN, _SURELY_SEEN = 1e-6, 0.25  # of a direction's weight, on a row's observed cells
 _UNKNOWN = 1e6  # the error variance there; the scores' own are about 1 or less
 _BACKGROUND = 5.0  # the noise component's deviation, in those of a column
 _SLAB_CELLS = 2**17  # not `slabs`: a matrix product needs longer runs
@@ -68,12 +68,15 @@ class FactorSpace(Transform):
     residual_variances : ndarray of shape (P,)
     family : StudentT
         Of the scores.
+    chance : ndarray of shape (q,)
+        For each unit of residual variance, the weight that an axis may have on unrelated cells.
     """
 
     scalings: Mapping[str, Scaling]
     loadings: Array
     residual_variances: Array
     family: StudentT
+    chance: Array
 
     keeps_columns = False
 
@@ -96,11 +99,14 @@ class FactorSpace(Transform):
             )
         rank = entries.length("loadings", 1)
         noise = entries.positive("residual_variances", width)
-        return cls(scalings, entries.finite("loadings", width, rank), noise, StudentT.of_rank(rank))
+        chance = entries.finite("chance", rank) if "chance" in entries.names else np.zeros(rank)
+        loadings = entries.finite("loadings", width, rank)
+        return cls(scalings, loadings, noise, StudentT.of_rank(rank), chance)
 
     def to_arrays(self) -> dict[str, Array]:
         """Return the space's arrays by their names in a model file."""
         arrays = {"loadings": self.loadings, "residual_variances": self.residual_variances}
+        arrays |= {"chance": self.chance} if self.chance.any() else {}
         for name, scaling in self.scalings.items():
             fields = scaling._asdict() | {"link": scaling.link.table}
             arrays |= {f"{name}/{field}": values for field, values in fields.items()}
@@ -175,13 +181,14 @@ class FactorSpace(Transform):
         """Return the scores of rows, given V'x (n, q) and `observed_products` of the loadings."""
         incomplete, dimensions = _incomplete_rows(scaled), np.full(len(projections), self.rank)
         shares, axes = np.linalg.eigh(coverage)
-        seen = shares > _UNSEEN
+        noise, total = self._noise(scaled, incomplete)
+        # Loadings are estimates, so some of every axis lies on cells that say nothing of it.
+        seen = shares > (total[:, None] * (self.chance @ axes**2)).clip(_UNSEEN, _SURELY_SEEN)
         inverses = seen / np.where(seen, shares, 1.0)
         values, turned = projections.copy(), np.einsum("mij,mi->mj", axes, projections[incomplete])
         values[incomplete] = np.einsum("mij,mj->mi", axes, inverses * turned)
         dimensions[incomplete] = seen.sum(axis=1)
-        noise = self._noise(scaled, incomplete)[:, None]
-        variances = np.where(seen, noise * np.maximum(inverses - 1, 0), _UNKNOWN)
+        variances = np.where(seen, noise[:, None] * np.maximum(inverses - 1, 0), _UNKNOWN)
         errors, unseen = ((axes * d[:, None]) @ axes.swapaxes(1, 2) for d in (variances, ~seen))
         log_coverage = np.log(np.where(seen, shares, 1.0)).sum(axis=1)
         return Scores(values, dimensions, errors, incomplete, unseen, log_coverage)
@@ -218,16 +225,18 @@ class FactorSpace(Transform):
         weights = np.concatenate([scaling.weight for scaling in self.scalings.values()])
         return (_BACKGROUND * weights) ** 2
 
-    def _noise(self, scaled: Scaled, rows: Array) -> Array:
-        """Return the residual variance (m,) of the cells that some rows' scores rest on."""
+    def _noise(self, scaled: Scaled, rows: Array) -> tuple[Array, Array]:
+        """Return the residual variance (m,) that some rows' scores rest on, and its total."""
         if scaled.missing is None:
-            return np.empty(0)
+            return np.empty(0), np.empty(0)
         leverages = np.einsum("pq,pq->p", self.loadings, self.loadings)
-        weights = np.array([leverages * self.residual_variances, leverages])
+        weights = np.array(
+            [leverages * self.residual_variances, leverages, self.residual_variances]
+        )
         sums: Any = sum(
             weights[:, slab] @ ~scaled.missing[slab][:, rows] for slab in _slabs(scaled)
         )
-        return sums[0] / np.maximum(sums[1], 1e-300)
+        return sums[0] / np.maximum(sums[1], 1e-300), sums[2]
 
     def _log_normalisers(self, scaled: Scaled, scores: Scores) -> Array:
         """Return the constants (n,) of the scores' t density and of the constraint V'e = 0."""

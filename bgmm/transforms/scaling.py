@@ -146,7 +146,9 @@ def _fit_slab(
 
     link = fit_link(ordered)
     line, link_slopes = _linked(link, columns)
-    marks = quantiles_of(ordered, counts + np.zeros(len(ordered), int), np.array([0, 0.1, 0.9, 1]))
+    # Cells, since a decile between a pile of zeros and the next cell would give a tiny scale.
+    ranks = np.rint(np.outer(np.maximum(counts - 1, 0), [0, 0.1, 0.9, 1])).astype(int)
+    marks = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1))
     least, low, high, most = _linked(link, marks)[0].T
     margin = np.where(high > low, _WINSOR * (high - low), np.inf)
     winsorised = np.minimum(np.maximum(line, (low - margin)[:, None]), (high + margin)[:, None])

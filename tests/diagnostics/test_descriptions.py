@@ -75,7 +75,7 @@ def test_separation_is_the_divergence_between_the_clusters():
 def test_a_wide_block_is_seen_to_outvote_the_other():
     genes, _, _ = make_synthetic(150, n_genes=100, n_subtypes=2, random_state=1)
     _, cpgs, _ = make_synthetic(150, n_cpgs=3, n_subtypes=2, informative=1, random_state=2)
-    shares = bgmm.fit(genes, cpgs, n_components=2).block_shares()
+    shares = bgmm.fit(genes, cpgs, n_components=2, covariance="tied_diag").block_shares()
     assert shares.share["gaussian"] > 0.95
     assert shares.agreement_alone["gaussian"] > 0.95 > 0.75 > shares.agreement_alone["beta"]
 
@@ -95,7 +95,10 @@ def test_point_masses_and_gaps_are_no_misfit():
     truth = bgmm.Mixture.from_parameters([2, 1], alpha=[2, 9], beta=[9, 2], p_zero=0.3, p_one=0.1)
     cells = truth.sample(1500)[1]
     cells[::5] = np.nan
-    assert bgmm.fit(beta=cells, n_components=2).goodness_of_fit().distance[0] < 0.025
+    assert (
+        bgmm.fit(beta=cells, n_components=2, covariance="diag").goodness_of_fit().distance[0]
+        < 0.025
+    )
 
 
 def test_correlation_is_measured_within_clusters_and_remarked_on():
@@ -158,7 +161,9 @@ def test_one_cloud_is_a_plain_answer_unless_it_was_asked_for():
     summary = bgmm.fit(cloud).summary()
     assert summary.splitlines()[0].endswith("no distinct clusters")
     assert all(call in summary for call in ("factors()", "at(k)", "levels()", 'method="modules"'))
-    assert "no distinct clusters" not in bgmm.fit(cloud, n_components=1).summary()
+    assert (
+        "no distinct clusters" not in bgmm.fit(cloud, n_components=1, covariance="diag").summary()
+    )
 
 
 @pytest.mark.parametrize(("width", "covariance"), [(2, "tied"), (60, "diag"), (60, "factor")])

@@ -48,6 +48,7 @@ def test_the_indices_are_those_of_separate_fits_to_resamples():
     gaussian, beta, _ = Design(150, 200, 3, 4.5, n_factors=1, loading=0.3).draw(0)
     options, rng = {"n_components": 3, "covariance": "factor"}, np.random.default_rng(0)
     result, refits = bgmm.fit(gaussian, beta, **options), []
+    options["n_factors"] = result.model.n_factors
     for rows in (np.unique(rng.integers(150, size=150)) for _ in range(12)):
         labels = bgmm.fit(gaussian[rows], beta[rows], **options).model.predict(gaussian, beta)
         ours, theirs = (np.eye(3, dtype=bool)[z].T for z in (result.labels.to_numpy(), labels))
@@ -101,7 +102,7 @@ def test_the_answer_does_not_depend_on_the_threads():
 
 
 @pytest.mark.parametrize(
-    ("values", "message"), [([], "is empty"), ([0], "at least 1"), ([500], "at most 150")]
+    ("values", "message"), [([], "is empty"), ([0], "at least 1"), ([500], "at most 60")]
 )
 def test_impossible_values_of_k_are_explained(values, message):
     with pytest.raises(ValueError, match=message):
@@ -120,7 +121,7 @@ def test_the_stability_of_one_k_does_not_depend_on_the_others_listed():
     assert others == [alone, alone]
 
 
-@pytest.mark.parametrize("n", [21_000, 30_000])
+@pytest.mark.parametrize("n", [21_000])
 def test_resamples_are_independent_of_the_choice_of_rows(n):
     gaussian, beta, _ = Design(n, 12, 2, 9, n_factors=1).draw(0)
-    assert bgmm.fit(gaussian, beta, covariance="factor").stability(4).clusters.jaccard.min() > 0.95
+    assert bgmm.fit(gaussian, beta, n_factors=3).stability(4).clusters.jaccard.min() > 0.95

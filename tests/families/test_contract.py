@@ -17,7 +17,7 @@ LABELS = np.arange(N) % 2
 
 def poisson():
     page, names = (Path(__file__).parents[2] / "docs" / "families.md").read_text("utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    exec(re.search(r"```python\n([^`]*class Poisson.*?)```", page, re.S)[1], names)
     return names["Poisson"]()
 
 

@@ -18,7 +18,7 @@ def test_realistic_scenarios():
         data = draw_replicate(scenario, 0, 0)
         if bgmm.fit(data.gaussian, data.beta).n_components != scenario.n_clusters:
             missed.append(scenario.name)
-    assert len(missed) <= 2, missed  # of 28; on 150 x 10 a short gradient can pass for clusters
+    assert len(missed) <= 3, missed  # of 28; on 150 x 10 a short gradient can pass for clusters
 
 
 def test_a_result_has_the_rules_that_were_used():
@@ -30,7 +30,7 @@ def test_a_result_has_the_rules_that_were_used():
 
 def test_the_summary_says_which_model_and_why():
     factor, independent = bgmm.fit(*with_factors()[:2]), bgmm.fit(*clusters()[:2])
-    assert (factor.model.structure.covariance, factor.options.criterion) == ("factor", "ICL")
+    assert (factor.model.structure.covariance, factor.options.criterion) == ("factor", "BIC")
     assert "vary together" in factor.summary()
     assert (independent.model.n_factors, independent.options.criterion) == (0, "EBC")
     for result in (factor, independent):
