@@ -1,5 +1,6 @@
 """The joint model: mixing weights, a product of terms, and perhaps a noise component."""
 
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
 from bgmm.em.term import LatentTerm, Layout, Term, Update
 from bgmm.kernels.batches import add_log_weights, fit_weights
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, by_set
 
 
 class Coefficients(NamedTuple):
@@ -64,12 +65,23 @@ class Product:
         self.n_statistics = len(self.pairs) + layout.n_unpaired
         self.is_hard, self.n_spare = self.n_soft < len(self.pairs), int(bool(background))
         self._background = self._standardise(background) if background else None
-        self._noise_row = self._background and self._table(self._background, 1, 1)[0, 0]
+        self._noise_rows: Any = self._background and self._table(self._background, 1, 1)[0]
         self.latent_terms = {
             index: term
             for index, term in enumerate(self.terms)
             if isinstance(term, LatentTerm) and term.has_hidden
         }
+
+    def stacked(self, others: Sequence[Product]) -> Product:
+        """Return one product for this data set and others, whose own have the same layout."""
+        product, terms = (
+            copy.copy(self),
+            zip(self.terms, *(other.terms for other in others), strict=True),
+        )
+        product.terms = [first.stacked(rest) for first, *rest in terms]
+        if self.n_spare:
+            product._noise_rows = np.vstack([one._noise_rows for one in (self, *others)])
+        return product
 
     def estimate(self, stats: Array, fits: Fits, n: float) -> Estimate:
         """Do the M-step on `stats` (B, clusters, statistics) of n rows."""
@@ -78,7 +90,9 @@ class Product:
         updates = [term.update(stats, fits, n_clusters, n, table) for term in self.terms]
         weights = np.empty(stats.shape[:2])
         fit_weights(stats, n_clusters, fits.noise, fits.equal_weights, weights)
-        coefficients = self._complete(table, weights, [update.parameters for update in updates])
+        coefficients = self._complete(
+            table, weights, [update.parameters for update in updates], fits.sample
+        )
         return Estimate(coefficients, weights, updates)
 
     def parameters(self, estimate: Estimate) -> dict[str, Any]:
@@ -95,7 +109,9 @@ class Product:
         """Express one mixture, with each block's parameters in the data's units, for a pass."""
         every = np.append(weights, noise_weight) if self.n_spare else weights / weights.sum()
         standard = self._standardise(parameters)
-        return self._complete(self._table(standard, 1, len(every)), every[None], standard)
+        return self._complete(
+            self._table(standard, 1, len(every)), every[None], standard, np.zeros(1, int)
+        )
 
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count each fit's free parameters (B,) before column selection."""
@@ -111,9 +127,11 @@ class Product:
             term.write(of_term, table)
         return table
 
-    def _complete(self, table: Array, weights: Array, parameters: Sequence[Any]) -> Coefficients:
+    def _complete(
+        self, table: Array, weights: Array, parameters: Sequence[Any], samples: Array
+    ) -> Coefficients:
         if self.n_spare:
-            table[:, -1] = self._noise_row
+            table[:, -1] = by_set(self._noise_rows, samples)
         add_log_weights(weights, table)
         noise = self._background
         latent = (

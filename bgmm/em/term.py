@@ -1,7 +1,8 @@
 """One factor of the joint density, and its places in the arrays of a pass."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -119,6 +120,10 @@ class Term(ABC):
     @abstractmethod
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count the free parameters (B,) before column selection."""
+
+    def stacked(self, others: Sequence[Any]) -> Self:
+        """Return one term for this data set and others, given theirs."""
+        raise NotImplementedError
 
     def to_data_units(self, estimate: Any, so_far: Any) -> Any:
         """Turn parameters (B, K, ...) into a record for users, with B * K clusters.

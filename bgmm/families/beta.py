@@ -1,8 +1,8 @@
 """The Beta family, with point masses at 0 and 1."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -39,8 +39,9 @@ class BetaColumns(ExponentialFamily):
 
     can_tie = True
 
-    def __post_init__(self) -> None:
-        self._cap = 1 / self.prior.floor
+    def with_constants(self, combine: Callable[..., Array], *others: Any) -> Self:
+        """Combine the priors."""
+        return replace(self, prior=self.prior.combined(combine, *(other.prior for other in others)))
 
     def statistics(self, x: Array) -> tuple[Array, Array]:
         """Return log y and log(1 - y)."""
@@ -50,8 +51,8 @@ class BetaColumns(ExponentialFamily):
         """Solve the likelihood equations by Newton's method."""
         counts, means, tied = moments
         shapes = np.empty((2, counts.size))
-        scratch = np.empty((counts.size, 2), np.uint64), np.empty((counts.shape[1], FIELDS, LANES))
-        limits = self.prior.strength, self.prior.variance, self._cap
+        scratch = np.empty((counts.size, 3), np.uint64), np.empty((counts.shape[1], FIELDS, LANES))
+        limits = self.prior.strength, *self.prior.by_fit()
         fit_shapes(counts.ravel(), means.reshape(2, -1), tied, *limits, *scratch, shapes)
         return Shapes(*shapes.reshape(2, *counts.shape))
 

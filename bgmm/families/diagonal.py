@@ -1,6 +1,8 @@
 """Independent Gaussian columns: the diag, tied_diag and spherical covariances."""
 
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +40,14 @@ class NormalColumns(ExponentialFamily):
     def __post_init__(self) -> None:
         self._volume = 2 * np.pi * self.scale**2
 
+    def with_constants(self, combine: Callable[..., Array], *others: Any) -> Self:
+        """Combine the units and the priors."""
+        centre, scale = (
+            combine(*map(operator.attrgetter(n), (self, *others))) for n in ("centre", "scale")
+        )
+        prior = self.prior.combined(combine, *(other.prior for other in others))
+        return replace(self, centre=centre, scale=scale, prior=prior)
+
     def statistics(self, x: Array) -> tuple[Array]:
         """Return the standardised cells."""
         return ((x - self.centre) / self.scale,)
@@ -45,7 +55,7 @@ class NormalColumns(ExponentialFamily):
     def estimate(self, moments: Moments) -> Normals:
         """Return the weighted means and variances."""
         variances = np.empty_like(moments.counts)
-        fit_variances(*moments, *self.prior, variances)
+        fit_variances(*moments, self.prior.strength, *self.prior.by_fit(), variances)
         return Normals(moments.means[0], variances)
 
     def natural(self, parameters: Normals) -> tuple[tuple[Array, Array], Array]:

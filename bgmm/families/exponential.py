@@ -2,8 +2,8 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -78,6 +78,10 @@ class ExponentialFamily(ABC):
     def log_prior(self, parameters: Any) -> Array | None:
         """Return the log prior (B, K, p) that `estimate` maximises with the likelihood, if any."""
         return None
+
+    def with_constants(self, combine: Callable[..., Array], *others: Any) -> Self:
+        """Apply a function to what was surveyed of each column, here and in other data sets."""
+        return self
 
     def pooled(self, cells: Array) -> Any:
         """Return the parameters (1, p) that fit all of some cells (n, p)."""

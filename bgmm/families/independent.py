@@ -1,6 +1,8 @@
 """Independent columns of any exponential family: their term, and `Family`."""
 
-from typing import Any
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +25,7 @@ class IndependentTerm(Term):
     """
 
     always_selects = False  # columns, whatever the structure
+    is_stacked = False
 
     def __init__(self, family: ExponentialFamily, view: View, layout: Layout) -> None:
         self.family, self.view = family, view
@@ -50,14 +53,23 @@ class IndependentTerm(Term):
         """Have the family estimate every column, then share those that gain too little."""
         if self.always_selects:
             fits = fits._replace(select_columns=np.ones(len(stats), bool))
-        moments = self._moments(stats, fits, n_clusters)
-        density = Density.fitted(self.family, moments)
+        moments, family = self._moments(stats, fits, n_clusters), self.family
+        if self.is_stacked:
+            family = family.with_constants(lambda constants: constants[fits.sample])
+        density = Density.fitted(family, moments)
         if n_clusters > 1 and self.family.selectable and fits.select_columns.any():
             density, update = select_columns(self.family, moments, density, fits, n)
         else:
             update = Update(density.parameters, density.total_log_prior())
         self._add(density.eta, density.normaliser, out)
         return update
+
+    def stacked(self, others: Sequence[Any]) -> Self:
+        """Return the term for a stack of data sets, each with its own units and prior."""
+        term, families = copy.copy(self), (other.family for other in others)
+        term.family = self.family.with_constants(lambda *each: np.array(each)[:, None], *families)
+        term.is_stacked = True
+        return term
 
     def write(self, parameters: Any, out: Array) -> None:
         """Add given parameters' coefficients."""

@@ -1,5 +1,6 @@
 """The prior on a cluster's spread, and the survey of spreads and spikes that scales it."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -131,6 +132,16 @@ class SpreadPrior(NamedTuple):
     strength: float
     variance: Array
     floor: Array
+
+    def by_fit(self) -> tuple[Array, Array]:
+        """Return the variances and the floors as (B or 1, p). In a stack they are (B, 1, p)."""
+        width = self.variance.shape[-1]
+        return self.variance.reshape(-1, width), self.floor.reshape(-1, width)
+
+    def combined(self, combine: Callable[..., Array], *others: SpreadPrior) -> SpreadPrior:
+        """Apply a function to the arrays of this prior and any others."""
+        _, *arrays = zip(self, *others, strict=True)
+        return SpreadPrior(self.strength, *itertools.starmap(combine, arrays))
 
     def log_density(self, precision: Array) -> Array | None:
         """Return the log prior of precisions (..., p), which is 0 at its mode."""

@@ -125,6 +125,8 @@ class BlockFamily(ABC):
         the starts then standardise.
     is_principal : bool
         Whether those coordinates are principal axes already.
+    floors : ndarray or None
+        The least scatter of such coordinates.
     only_sharpens : bool
         Whether the block has no say in K, and joins clusters that the other blocks have found.
     ascends : bool
@@ -138,6 +140,7 @@ class BlockFamily(ABC):
     is_continuous = False
     has_coordinates = False
     is_principal = False
+    floors: Any = None
     only_sharpens = False
     ascends = True
 

@@ -1,6 +1,6 @@
 """Multivariate t clusters with shrunken scatter matrices, for scores that may have errors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +55,7 @@ class StudentT(BlockFamily):
 
     ranks: Array
     variances: Array
-    floors: Array
+    floors: Array = field()
     has_errors: bool = False
 
     kind = FACTOR

@@ -100,14 +100,14 @@ def _solve(work: Array, group: int, strength: float) -> None:
 
 @helper
 def _list_problems(tied: Array, wanted: bool, n_clusters: int, width: int, heads: Array) -> int:
-    """Write each problem's first flat index and column to `heads`; return how many there are."""
+    """Write each problem's first flat index, column and fit to `heads`; return their number."""
     n_problems = 0
     for fit in range(len(tied)):
         if tied[fit] == wanted:
             for k in range(1 if wanted else n_clusters):
                 for j in range(width):
                     heads[n_problems, 0] = (fit * n_clusters + k) * width + j
-                    heads[n_problems, 1] = j
+                    heads[n_problems, 1], heads[n_problems, 2] = j, fit
                     n_problems += 1
     return n_problems
 
@@ -119,25 +119,26 @@ def fit_shapes(
     tied: Array,
     strength: float,
     prior: Array,
-    cap: Array,
+    floor: Array,
     heads: Array,
     work: Array,
     shapes: Array,
 ) -> None:
     """Fill shapes (2, B * K * p) from counts (B * K * p,) and means (2, B * K * p).
 
-    `prior` (p,) is the prior's 1 / precision and `cap` (p,) the highest precision. `heads`
-    (B * K * p, 2) and `work` (K, FIELDS, LANES) are scratch.
+    `prior` (B or 1, p) is the prior's 1 / precision and `floor` the least such value. `heads`
+    (B * K * p, 3) and `work` (K, FIELDS, LANES) are scratch.
     """
-    width = len(cap)
+    width = prior.shape[1]
     for share in (False, True):
         group = len(work) if share else 1
         n_problems = _list_problems(tied, share, len(work), width, heads)
         for first in range(0, n_problems, LANES):
             for lane in range(LANES):
                 problem = np.uint64(min(first + lane, n_problems - 1))
-                work[0, _PRIOR, lane] = prior[heads[problem, 1]]
-                work[0, _CAP, lane] = cap[heads[problem, 1]]
+                fit = min(heads[problem, 2], np.uint64(len(prior) - 1))
+                work[0, _PRIOR, lane] = prior[fit, heads[problem, 1]]
+                work[0, _CAP, lane] = 1 / floor[fit, heads[problem, 1]]
                 for k in range(group):
                     at = np.uint64(heads[problem, 0] + np.uint64(k * width))
                     work[k, _COUNT, lane] = counts[at]

@@ -58,13 +58,17 @@ def fit_variances(
     means: Array,
     tied: Array,
     strength: float,
-    prior: Array,
-    floor: Array,
+    priors: Array,
+    floors: Array,
     out: Array,
 ) -> None:
-    """Fill variances (B, K, p) from the means (2, B, K, p) of x and of its square."""
+    """Fill variances (B, K, p) from the means (2, B, K, p) of x and of its square.
+
+    `priors` and `floors` are (B or 1, p).
+    """
     n_fits, n_clusters, width = counts.shape
     for fit in range(n_fits):
+        prior, floor = priors[min(fit, len(priors) - 1)], floors[min(fit, len(floors) - 1)]
         group = n_clusters if tied[fit] else 1
         for first in range(0, n_clusters // group):
             for j in range(width):

@@ -10,6 +10,7 @@ from bgmm.support.arrays import Array
 
 _GRID = 25  # points from one centre to the other
 _FAR = 12.0  # standard deviations: clusters further apart have nothing between them
+_REACH = 4.0  # bandwidths
 _NEGLIGIBLE = 1e-3  # a row's weight
 
 
@@ -43,12 +44,19 @@ def _lowest_ratio(density: Array) -> float:
 
 @kernel
 def find_valleys(
-    points: Array, weights: Array, sizes: Array, means: Array, scatters: Array, out: Array
+    points: Array,
+    weights: Array,
+    sizes: Array,
+    means: Array,
+    scatters: Array,
+    blur: Array,
+    out: Array,
 ) -> None:
     """Fill `out` (K, K), above its diagonal, with each pair's valley over its lower peak.
 
     The density is a kernel estimate, with Silverman's bandwidth, of the pair's rows along their
     discriminant line. `points` are (n, d), `weights` (n, K), `means` (K, d), `scatters` (K, d, d).
+    The kernel is widened by `blur` (d, d), so that the steps of a coarse column are no gaps.
     """
     width = points.shape[1]
     precision, direction, density = np.empty((width, width)), np.empty(width), np.empty(_GRID)
@@ -63,7 +71,11 @@ def find_valleys(
             distance = _discriminant(means, a, b, precision, direction)
             if distance > _FAR:
                 continue
-            sharpness, step = size**0.2 / 1.06, distance / (_GRID - 1)
+            variance = (1.06 / size**0.2) ** 2
+            for i in range(width):
+                for j in range(width):
+                    variance += direction[i] * blur[i, j] * direction[j]
+            sharpness, step = 1 / math.sqrt(variance), distance / (_GRID - 1)
             for at in range(_GRID):
                 density[at] = 0.0
             for row in range(len(points)):
@@ -73,5 +85,6 @@ def find_valleys(
                         place += (points[row, i] - means[a, i]) * direction[i]
                     for at in range(_GRID):
                         offset = (at * step - place) * sharpness
-                        density[at] += weight * math.exp(-0.5 * offset**2) if abs(offset) < 5 else 0
+                        if abs(offset) < _REACH:
+                            density[at] += weight * math.exp(-0.5 * offset**2)
             out[a, b] = _lowest_ratio(density)

@@ -80,7 +80,9 @@ def inadequacy(search: Search, at: int, components: PrincipalComponents) -> str 
     problem, k, sets = search.problem, int(search.best_k()[at]), np.array([at])
     if not len(search.sound(k, sets)):
         return "every fit of the independent model collapsed"
-    fitted = problem.product.parameters(search.estimate(k, at))
+    fitted = (problem.parts[at] if problem.parts else problem).product.parameters(
+        search.estimate(k, at)
+    )
     parameters = {name: fitted[name] for name in components.scalings}
     varying = np.concatenate([varies_by_cluster(block) for block in parameters.values()])
     memberships = search.responsibilities(k, sets)[0, :, :k] * components.weights[:, None]

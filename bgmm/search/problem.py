@@ -56,6 +56,8 @@ class Problem:
         Of each k-means start. By default there are more on few rows.
     needs_gaps : bool
         Whether a fit counts only if a gap separates every pair of its clusters.
+    parts : tuple of Problem
+        Each data set alone, if each has priors of its own.
     on_run : callable
         Called with K after each batch of runs, for a progress bar.
     """
@@ -71,6 +73,7 @@ class Problem:
     structure: Structure | None = None
     tries: int | None = None
     needs_gaps: bool = False
+    parts: tuple[Problem, ...] = ()
     on_run: Callable[[int], object] = _do_nothing
 
     @property
@@ -115,6 +118,8 @@ class Problem:
     @functools.cached_property
     def product(self) -> Product:
         """The blocks' terms, with room for noise unless the options rule it out."""
+        if self.parts:
+            return self.parts[0].product.stacked([part.product for part in self.parts[1:]])
         families, blocks, options = self.families, self.blocks, self.options
         builders = {name: functools.partial(f.terms, blocks[name]) for name, f in families.items()}
         hard = options.hard | {name for name in families if families[name].kind in options.hard}
@@ -133,6 +138,15 @@ class Problem:
     def background(self) -> dict[str, Any]:
         """Return each block's parameters in the noise component."""
         return {name: f.background(self.blocks[name]) for name, f in self.families.items()}
+
+    @staticmethod
+    def stack(parts: Sequence[Problem]) -> Problem:
+        """Join problems of one shape that have no missing cell, point mass or selected column."""
+        blocks = {
+            n: np.array([part.table.whole.blocks[n] for part in parts]) for n in parts[0].families
+        }
+        seeds = np.concatenate([part.seeds for part in parts])
+        return replace(parts[0], table=Table(Chunk(blocks)), seeds=seeds, parts=tuple(parts))
 
     def on(self, chunk: Chunk) -> Problem:
         """Return the same problem on other rows, or on a stack of data sets of one total weight."""
@@ -154,7 +168,7 @@ class Problem:
         blocks = dict(self.blocks)
         for name in (name for name in families if name not in blocks):
             blocks[name] = BlockSummary.standard(name, len(blocks), np.zeros((1, 0)))
-        return replace(self, families=families, blocks=blocks)
+        return replace(self, families=families, blocks=blocks, parts=())
 
     def under(self, *transforms: Transform) -> Problem:
         """Return the problem on the blocks that some transforms leave."""

@@ -131,8 +131,10 @@ class Search:
         """Return the valleys (B, K, K) between the clusters of some fits (B, n, clusters)."""
         k, views = responsibilities.shape[2] - self.problem.product.n_spare, self.views
         memberships = responsibilities[..., :k] * by_set(views.weights, sets)[..., None]
-        pairs = zip(by_set(views.coordinates, sets), memberships, strict=True)
-        return np.array([valleys(points, own, self.problem.n_known) for points, own in pairs])
+        each = zip(
+            by_set(views.coordinates, sets), memberships, by_set(views.blurs, sets), strict=True
+        )
+        return np.array([valleys(x, own, self.problem.n_known, blur) for x, own, blur in each])
 
     def estimate(self, k: int, at: int = 0) -> Estimate:
         """Return the parameters of one data set's leader."""

@@ -11,7 +11,9 @@ from bgmm.support.arrays import Array
 GAP = 0.7
 
 
-def valleys(points: Array, memberships: Array, n_known: int = 0) -> Array:
+def valleys(
+    points: Array, memberships: Array, n_known: int = 0, blur: Array | None = None
+) -> Array:
     """Return each pair's valley over its lower peak (K, K), above the diagonal.
 
     Parameters
@@ -21,12 +23,16 @@ def valleys(points: Array, memberships: Array, n_known: int = 0) -> Array:
         Weighted responsibilities.
     n_known : int
         The first so many clusters are known to be distinct, and get 0.
+    blur : ndarray of shape (d, d), optional
+        The scatter within which coarse columns leave every point uncertain.
     """
-    points = np.ascontiguousarray(points[:, points.any(axis=0)])
+    used = points.any(axis=0)
+    points, size = np.ascontiguousarray(points[:, used]), used.sum()
+    blur = np.zeros((size, size)) if blur is None else np.ascontiguousarray(blur[used][:, used])
     memberships = np.ascontiguousarray(memberships)
     sizes, means, scatters = _clusters(points, memberships)
     out = np.zeros((len(sizes), len(sizes)))
-    find_valleys(points, memberships, sizes, means, scatters, out)
+    find_valleys(points, memberships, sizes, means, scatters, blur, out)
     out[:n_known, :n_known] = 0.0
     return out
 

@@ -32,6 +32,8 @@ class Views:
     coordinates : ndarray of shape (S or 1, n, d)
         The joint view.
     weights : ndarray of shape (S or 1, n)
+    blurs : ndarray of shape (S or 1, d, d)
+        The scatter that coarse columns leave in it.
     named : dict of Points
         Each view, by the name that the table of starts gives it.
     workers : Workers
@@ -48,6 +50,8 @@ class Views:
         is_principal = all(family.is_principal for family in families.values())
         if not is_principal:
             self.coordinates = _on_own_axes(self.coordinates, self.weights)
+        floors = next(iter(families.values())).floors if is_principal else None
+        self.blurs = np.zeros((1, *self.coordinates.shape[2:] * 2)) if floors is None else floors
         orders = np.argsort(np.vecdot(self.coordinates, self.coordinates), kind="stable")
         self.named = {
             JOINT: Points([self.coordinates], self.weights, orders),
