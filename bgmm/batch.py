@@ -1,14 +1,17 @@
 """Fitting many small data sets of one shape, as a simulation study does."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bgmm.clustering.cluster import choose
+from bgmm.clustering.cluster import choose, choose_models, on_all_rows, posed
 from bgmm.clustering.guidance import factor_blocks
+from bgmm.clustering.preparation import prepare
 from bgmm.clustering.sampling import SAMPLE_ROWS, Sampled
+from bgmm.data.dataset import assemble, read_blocks
 from bgmm.data.profile import informative_columns, profile
 from bgmm.data.table import Table
 from bgmm.em.chunk import Chunk
@@ -17,12 +20,14 @@ from bgmm.families.protocol import BlockFamily, BlockSummary
 from bgmm.families.structure import AUTO, Structure
 from bgmm.methods import resolve
 from bgmm.search.criteria import CLASSIC, CRITERIA
-from bgmm.search.finishing import finish
+from bgmm.search.finishing import finish, finish_together
 from bgmm.search.options import Options
-from bgmm.search.problem import Problem
+from bgmm.search.problem import SELECT_ABOVE, Problem
+from bgmm.search.search import Search
 from bgmm.search.steps import from_given_starts
 from bgmm.support.arrays import Array, Flags, take
 from bgmm.support.workers import SERIAL, Workers
+from bgmm.transforms.components import PrincipalComponents
 
 type Families = dict[str, BlockFamily]
 
@@ -173,3 +178,104 @@ def _fit_alone(
             if out.labels is not None and len(search.sound(k)):
                 (labels,) = search.labels(k, whole.sets)
                 out.labels[at] = np.where(labels == k, -1, labels)
+
+
+def choose_batch(
+    gaussian: Array | None,
+    beta: Array | None,
+    *,
+    seeds: Sequence[int] | Array,
+    n_components: Sequence[int],
+    criteria: Sequence[str | None] = (None,),
+) -> tuple[Array, Array]:
+    """Run the whole default on each data set as `bgmm.fit` would with its seed, on one thread.
+
+    Parameters
+    ----------
+    gaussian, beta : ndarray of shape (R, n, p), or None
+    seeds : sequence of R ints
+    n_components : sequence of at least two ints
+    criteria : sequence of C names
+        None is the default's own.
+
+    Returns
+    -------
+    n_components : ndarray of shape (R, C)
+    labels : ndarray of shape (R, C, n)
+        -1 is the noise. The clusters are in no particular order.
+    """
+    with Workers(1):
+        tables = ([None] * len(seeds) if block is None else block for block in (gaussian, beta))
+        posed_sets = [
+            _posed(*blocks, resolve(AUTO, int(seed), n_components=n_components))
+            for *blocks, seed in zip(*tables, seeds, strict=True)
+        ]
+        chosen = np.zeros((len(seeds), len(criteria)), int)
+        labels = np.zeros((*chosen.shape, posed_sets[0][0].table.n_rows), np.int16)
+        for places, column, search, sets in _finished(
+            posed_sets, [name or AUTO for name in criteria]
+        ):
+            if np.isinf(search.best_score()[sets]).any():
+                raise ValueError(f"every candidate collapsed in data set {places[0]}")
+            chosen[places, column] = best_k = search.best_k()[sets]
+            for k in np.unique(best_k).tolist():
+                found = search.labels(k, sets[best_k == k])
+                labels[places[best_k == k], column] = np.where(found == k, -1, found)
+    return chosen, labels
+
+
+def _posed(gaussian: Array | None, beta: Array | None, options: Options) -> tuple[Problem, Sampled]:
+    prepared, sampled = prepare(
+        assemble(*read_blocks(with_families(gaussian, beta, {}))), {}, options, SERIAL
+    )
+    return posed(prepared, sampled, options, SERIAL)[1], sampled
+
+
+def _finished(
+    sets: list[tuple[Problem, Sampled]], criteria: Sequence[str]
+) -> Iterator[tuple[Array, int, Search, Array]]:
+    """Yield some data sets, the position of a criterion, their search, and their places in it."""
+    is_plain, only = np.array([_can_stack(*posed_set) for posed_set in sets]), np.zeros(1, int)
+    for at, (column, name) in itertools.product(np.flatnonzero(~is_plain), enumerate(criteria)):
+        choice, whole = choose(sets[at][0].judged_by(name), sampled := sets[at][1])
+        yield (
+            only + at,
+            column,
+            finish(choice.search, choice.at, whole, sampled.repeats.are_copies)[0],
+            only,
+        )
+    if not len(places := np.flatnonzero(is_plain)):
+        return
+    stack = Problem.stack([sets[at][0] for at in places])
+    tables = [PrincipalComponents(part.families, part.table.whole) for part in stack.parts]
+    for column, name in enumerate(criteria):
+        choices, rest = choose_models(stack.judged_by(name), tables), stack.sets
+        if len(together := np.flatnonzero([not choice.rank for choice in choices])):
+            search, settled = finish_together(choices[together[0]].search, together)
+            yield places[settled], column, search, settled
+            rest = np.setdiff1d(rest, settled)
+        for at in rest:
+            whole = on_all_rows(stack.parts[at].judged_by(name), choices[at], tables[at])
+            yield (
+                only + places[at],
+                column,
+                finish(choices[at].search, choices[at].at, whole)[0],
+                only,
+            )
+
+
+def _can_stack(problem: Problem, sampled: Sampled) -> bool:
+    rows = sampled.evidence()[1]
+    if (
+        problem.width > SELECT_ABOVE
+        or rows is not problem.table.whole
+        or rows.kept
+        or rows.weights is not None
+    ):
+        return False
+    is_complete = not any(block.columns.missing.any() for block in problem.blocks.values())
+    return (
+        is_complete
+        and len(problem.product.terms) == len(problem.families)
+        and all(f.is_free and not f.wants_factors for f in problem.families.values())
+    )

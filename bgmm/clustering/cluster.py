@@ -33,9 +33,7 @@ def cluster(
     prepared: Prepared, sampled: Sampled, options: Options, workers: Workers, progress: bool | None
 ) -> Fitted:
     """Search K and the structure, under the model that the options name or the rows call for."""
-    options = guided(options, prepared.dataset, prepared.kept, prepared.profile.n)
-    prepared = replace(prepared, dataset=with_roles(prepared.dataset, prepared.kept, options))
-    whole = sampled.problem(prepared.dataset.families, prepared.profile, options, workers)
+    prepared, whole = posed(prepared, sampled, options, workers)
     with progress_bar(progress, desc="Fitting", unit=" rounds") as bar:
 
         def report(n_clusters: int) -> None:
@@ -43,8 +41,17 @@ def cluster(
             bar.set_postfix_str(f"K = {n_clusters}", refresh=False)
             bar.update()
 
-        choice, whole = choose(replace(whole, on_run=report), sampled)
-        return conclude(choice, whole, prepared, sampled, options)
+        choice, chosen = choose(replace(whole, on_run=report), sampled)
+        return conclude(choice, chosen, prepared, sampled, whole.options)
+
+
+def posed(
+    prepared: Prepared, sampled: Sampled, options: Options, workers: Workers
+) -> tuple[Prepared, Problem]:
+    """Fit the options and the families to the data, and return the problem on all rows."""
+    options = guided(options, prepared.dataset, prepared.kept, prepared.profile.n)
+    prepared = replace(prepared, dataset=with_roles(prepared.dataset, prepared.kept, options))
+    return prepared, sampled.problem(prepared.dataset.families, prepared.profile, options, workers)
 
 
 def choose(whole: Problem, sampled: Sampled) -> tuple[Choice, Problem]:
@@ -56,7 +63,7 @@ def choose(whole: Problem, sampled: Sampled) -> tuple[Choice, Problem]:
     problem = on_evidence(whole, sampled)
     components = PrincipalComponents(joined, problem.table.whole, whole.workers)
     (choice,) = choose_models(problem, [components])
-    whole = _on_all_rows(whole, choice, components)
+    whole = on_all_rows(whole, choice, components)
     return choice if whole.deciding == whole.families else _sharpened(choice, whole, sampled), whole
 
 
@@ -124,9 +131,15 @@ def _search_named_model(whole: Problem, sampled: Sampled) -> Search:
     )
 
 
-def _on_all_rows(whole: Problem, choice: Choice, components: PrincipalComponents) -> Problem:
+def on_all_rows(whole: Problem, choice: Choice, components: PrincipalComponents) -> Problem:
+    """Return the problem of a chosen model, on all of one data set's rows."""
     is_all = components.chunk is whole.table.whole
-    if not choice.rank and is_all and whole.deciding == whole.families:
+    if (
+        not choice.rank
+        and is_all
+        and whole.deciding == whole.families
+        and not choice.search.problem.parts
+    ):
         return choice.search.problem
     whole = whole.judged_by(choice.search.problem.options.criterion)
     if not choice.rank:

@@ -94,8 +94,8 @@ def require_rows_for(options: Options, n: float) -> None:
     k, least = max(options.n_components or [1]), options.min_cluster_size
     if k > 1 and k * least > n + 1e-9:
         raise ValueError(
-            f"n_components={k} would leave a cluster collapsed to fewer than {least:g} of the {n:g} "
-            "rows. Ask for fewer clusters, or a lower min_cluster_size"
+            f"n_components={k} would leave a cluster collapsed to under {least:g} of {n:g} rows. "
+            "Ask for fewer clusters, or a lower min_cluster_size"
         )
 
 

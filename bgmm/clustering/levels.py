@@ -41,7 +41,8 @@ def at_levels[F: Fitted](root: F, wanted: Collection[int], workers: Workers) -> 
     for last in ends(root.n_components, wanted):
         for k, _ in levels_from(search, root.n_components, labels, last):
             if k in wanted:
-                search.candidates, fixed = [k], {"n_components": (k,), "range_is_default": False}
+                search.candidates = [k]
+                fixed: dict[str, Any] = {"n_components": (k,), "range_is_default": False}
                 choice = Choice(search, 0, why=root.why)
                 fitted = conclude(
                     choice, whole.with_options(**fixed), root.prepared, sampled, root.asked
@@ -66,7 +67,7 @@ def choices_on_resamples(root: Fitted, count: int, rng: np.random.Generator) -> 
     rows, joined = problem.table.whole, factor_blocks(problem.families, asked)
     is_kept = np.arange(rows.n_rows) < max(2, round(KEPT_SHARE * rows.n_rows))
     weights = rng.permuted(np.tile(is_kept, (count, 1)), axis=1) * rows.row_weights
-    weights *= KEPT_SHARE * problem.n / weights.sum(axis=1, keepdims=True)
+    weights = weights * KEPT_SHARE * problem.n / weights.sum(axis=1, keepdims=True)
     stack = problem.on(rows._replace(weights=weights))
     if not joined:
         return search_k(stack.judged_by("BIC"), stack.sets).best_k()
@@ -96,7 +97,7 @@ def _can_hold(root: Fitted, k: int) -> bool:
     known, n_known = root.dataset.table.known, len(root.dataset.known_names)
     suits_known = known is None or k == n_known or (k > n_known and (known < 0).any())
     least = root.options.min_cluster_size
-    return suits_known and (k * least <= root.n + 1e-9 or least == _least_size(root))
+    return bool(suits_known) and (k * least <= root.n + 1e-9 or least == _least_size(root))
 
 
 def _unconstrained[F: Fitted](root: F) -> F:

@@ -5,7 +5,6 @@ fit that did not see it.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,15 +63,14 @@ def valleys_by_level(result: Result, codes: Mapping[int, Array]) -> dict[int, Ar
 
 
 def _valleys(points: Array, weights: Array, k: int, codes: Array, folds: Folds) -> Array:
-    places, labels = _places(points, weights, k, codes), codes.copy()
+    places = _places(points, weights, k, codes, codes)
     for held_out, refit in zip(folds.held_out[::-1], folds.labels[::-1], strict=True):
         if held_out.any() and refit[0] >= 0:
-            places[held_out] = _places(points, weights * ~held_out, k, refit, held_out)
-            labels[held_out] = refit[held_out]
+            places[held_out] = _places(points, weights * ~held_out, k, codes, refit)[held_out]
     found = []
     for first, second in zip(*np.triu_indices(k, 1), strict=True):
-        rows = np.flatnonzero((labels == first) | (labels == second))
-        is_first = labels[rows] == first
+        rows = np.flatnonzero((codes == first) | (codes == second))
+        is_first = codes[rows] == first
         line = np.where(is_first, places[rows, second], -places[rows, first])
         sides = np.column_stack([is_first, ~is_first]) * weights[rows, None]
         has_both = sides.any(axis=0).all() and line.any()
@@ -80,10 +78,18 @@ def _valleys(points: Array, weights: Array, k: int, codes: Array, folds: Folds) 
     return np.array(found)
 
 
-def _places(points: Array, weights: Array, k: int, labels: Array, rows: Any = slice(None)) -> Array:
-    """Return some rows' places (m, K) on the lines from their own cluster to each other."""
-    lines, offsets = discriminants(points, (labels[:, None] == np.arange(k)) * weights[:, None])
-    own, places = labels[rows], np.zeros((len(labels[rows]), k))
+def _places(points: Array, weights: Array, k: int, codes: Array, refit: Array) -> Array:
+    """Return each row's places (n, K) on a refit's lines from its cluster to each other one.
+
+    They are measured from halfway between the clusters themselves. If the refit has cut elsewhere,
+    both then lie at 0.
+    """
+    own, others = (
+        (labels[:, None] == np.arange(k)) * weights[:, None] for labels in (codes, refit)
+    )
+    lines, places = discriminants(points, others), np.zeros((len(codes), k))
+    means = own.T @ points / (own.sum(axis=0)[:, None] + 1e-9)
+    offsets = np.vecdot(lines, means + means[:, None]) / 2
     for cluster in range(k):
-        places[own == cluster] = points[rows][own == cluster] @ lines[cluster].T - offsets[cluster]
+        places[codes == cluster] = points[codes == cluster] @ lines[cluster].T - offsets[cluster]
     return places

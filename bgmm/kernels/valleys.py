@@ -30,6 +30,18 @@ def _discriminant(means: Array, a: int, b: int, precision: Array, direction: Arr
 
 
 @helper
+def _add_kernel(density: Array, weight: float, place: float, step: float) -> None:
+    """Add a standard Gaussian to a grid that starts at 0. Each height follows from the last."""
+    first = int(min(max((place - _REACH) / step + 1, 0.0), len(density)))
+    offset = first * step - place
+    height, ratio = weight * math.exp(-0.5 * offset**2), math.exp(-step * (offset + 0.5 * step))
+    shrink = math.exp(-step * step)
+    for at in range(first, int(min(max((place + _REACH) / step + 1, 0.0), len(density)))):
+        density[at] += height
+        height, ratio = height * ratio, ratio * shrink
+
+
+@helper
 def _lowest_ratio(density: Array) -> float:
     """Return the least ratio of a point's height to the lower of the peaks on its two sides."""
     lowest = 1.0
@@ -83,8 +95,5 @@ def find_valleys(
                 if weight > _NEGLIGIBLE:
                     for i in range(width):
                         place += (points[row, i] - means[a, i]) * direction[i]
-                    for at in range(_GRID):
-                        offset = (at * step - place) * sharpness
-                        if abs(offset) < _REACH:
-                            density[at] += weight * math.exp(-0.5 * offset**2)
+                    _add_kernel(density, weight, place * sharpness, step * sharpness)
             out[a, b] = _lowest_ratio(density)

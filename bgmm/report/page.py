@@ -264,8 +264,8 @@ def _on_levels(result: Result) -> list[str]:
         return []
     leading = shares[shares > 0].nlargest(3).items()
     return [
-        f"K is in doubt. On subsamples of {KEPT_SHARE:.0%} of the {Names.of(result).rows} the search "
-        f"chooses {listed(f'K = {k} in {share:.0%}' for k, share in leading)}."
+        f"K is in doubt. On subsamples of {KEPT_SHARE:.0%} of the {Names.of(result).rows} the "
+        f"search chooses {listed(f'K = {k} in {share:.0%}' for k, share in leading)}."
     ]
 
 

@@ -56,8 +56,13 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     points = Points([scores], weights, np.argsort(np.vecdot(scores, scores))[None])
     groups = points.partition(count, seeds_for(seed, count), tries=2, greedy=True)[0]
     memberships = (groups[:, None] == np.arange(count)) * weights[:, None]
-    leading = _along_scores(components.scaled, scores, memberships)
-    return _CORRELATED if leading > _PLAINLY_DEPENDENT * noise_edge(n_rows - count, width) else None
+    bound = _along_scores(components.scaled, scores, memberships) / noise_edge(
+        n_rows - count, width
+    )
+    if bound <= _PLAINLY_DEPENDENT:  # it is quick, and nearly always enough
+        clusters = _clusters(components.scaled, memberships, np.ones(width, bool))
+        bound = _dependence(clusters, slice(None), n_rows)
+    return _CORRELATED if bound > _PLAINLY_DEPENDENT else None
 
 
 def screened(components: PrincipalComponents) -> dict[str, Array]:

@@ -1,6 +1,8 @@
 """Taking a rough search's leaders to all rows and to the user's tolerance."""
 
 import functools
+import itertools
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -49,9 +51,9 @@ def finish(rough: Search, at: int, whole: Problem, keep_k: bool = False) -> tupl
         best, leader = final.best_score()[0], rough.leading(k, at)
         is_near = has_new_rows and not keep_k and abs(k - sound[0]) == 1
         if np.isinf(best) or is_near or _has_lost_a_cluster(final, k + 1):
-            _continue(final, rough, k, at, _contenders(whole, rough, leader, runs), whole.rules)
+            _continue(final, rough, k, {at: _contenders(whole, rough, leader, runs)}, whole.rules)
         elif has_new_rows:
-            _continue(final, rough, k, at, [_allowed(whole, leader.structure)], _no_passes(whole))
+            _continue(final, rough, k, {at: [_allowed(whole, leader.structure)]}, _no_passes(whole))
         if keep_k and final.score(k)[0] < best < np.inf:
             final.reject(k, whole.sets, Status.REPEATED_ROWS)
     if sound and np.isinf(final.best_score()[0]):
@@ -60,6 +62,26 @@ def finish(rough: Search, at: int, whole: Problem, keep_k: bool = False) -> tupl
     is_behind = (runs.score > final.best_score()[0]) & (not has_new_rows)
     is_lost = is_rejected(runs.status) & ~np.isin(runs.n_clusters, sound if has_new_rows else [])
     return final, _best_of_each(concatenate([*final.log, take(runs, is_behind | is_lost)]), final)
+
+
+def finish_together(rough: Search, sets: Array) -> tuple[Search, Array]:
+    """Finish the best K of some data sets in one batch, on the rows that were searched.
+
+    Also return the data sets that this settles. One on which a run collapses needs `finish`.
+    """
+    problem, best_k, runs = rough.problem, rough.best_k(), rough.runs(sets)
+    final, runs = (
+        Search(problem, rough.candidates),
+        take(runs, runs.n_clusters == best_k[runs.sample]),
+    )
+    for k in np.unique(best_k[sets]).tolist():
+        wanted = {
+            at: _contenders(problem, rough, rough.leading(k, at), take(runs, runs.sample == at))
+            for at in sets[best_k[sets] == k].tolist()
+        }
+        _continue(final, rough, k, wanted, problem.rules)
+    troubled = [batch.sample[is_rejected(batch.status)] for batch in final.log]
+    return final, np.setdiff1d(sets, np.concatenate([sets[:0], *troubled]))
 
 
 def _add_further_starts(search: Search, sets: Array) -> None:
@@ -89,7 +111,8 @@ def _contenders(whole: Problem, rough: Search, leader: Runs, runs: Runs) -> list
     """Return a leader's structure and those of its near rivals."""
     is_near = (runs.n_clusters == leader.n_clusters) & (runs.score <= leader.score + whole.margin)
     structures = [leader.structure, *runs.structure[is_near]]
-    if whole is not rough.problem and whole.options.noise == AUTO:  # the search saw no outliers
+    is_unseen = whole.n != rough.problem.n or rough.problem.options.noise is False
+    if is_unseen and whole.options.noise == AUTO:  # the search could not judge all outliers
         structures.append(leader.structure._replace(noise=True))
     return list(dict.fromkeys(_allowed(whole, structure) for structure in structures))
 
@@ -106,24 +129,37 @@ def _continue(
     final: Search,
     rough: Search,
     k: int,
-    at: int,
-    structures: list[Structure],
+    wanted: Mapping[int, list[Structure]],
     rules: StoppingRules,
     given: Array | None = None,
 ) -> None:
-    """Start each structure from given statistics or a rough leader's, scaled to all rows."""
-    product, old = final.problem.product, (rough.leaders[k].stats if given is None else given)[at]
+    """Start some data sets' structures from given statistics or their leaders', on all rows."""
+    origins = np.repeat(list(wanted), [len(structures) for structures in wanted.values()])
+    product, old = (
+        final.problem.product,
+        (rough.leaders[k].stats if given is None else given)[origins],
+    )
     # The noise comes last, and so do the statistics that only pad a lower rank.
-    stats = np.zeros((len(structures), k + product.n_spare, product.n_statistics))
-    width = min(old.shape[1], product.n_statistics)
-    stats[:, : len(old), :width] = old[:, :width] * (final.problem.n / rough.problem.n)
-    starts = Starts.named(rough.leading(k, at).start, np.zeros(len(stats), int), stats)
-    final.run(k, starts, structures, rules, short=len(stats) > 1 and rules.tol > 0)
+    stats = np.zeros((len(origins), k + product.n_spare, product.n_statistics))
+    width = min(old.shape[2], product.n_statistics)
+    stats[:, : old.shape[1], :width] = old[..., :width] * (final.problem.n / rough.problem.n)
+    sets = origins * (final.problem is rough.problem)
+    starts, structures = (
+        Starts(sets, rough.leaders[k].runs.start[origins], stats),
+        [*itertools.chain(*wanted.values())],
+    )
+    final.run(k, starts, structures, rules, short=len(stats) > len(wanted) and rules.tol > 0)
     final.resume_outpaced(k, rules)
-    leader, sets = final.leading(k, 0), final.problem.sets
-    is_optional = leader.noise and final.problem.options.noise == AUTO and leader.score < np.inf
-    if is_optional and final.leaders[k].stats[0, k, 0] < 0.5:  # the noise has lost its last row
-        final.run(k, final.from_leaders(k, sets), [leader.structure._replace(noise=False)], rules)
+    _drop_empty_noise(final, k, rules)
+
+
+def _drop_empty_noise(final: Search, k: int, rules: StoppingRules) -> None:
+    """Run on without a noise component that was optional, and has lost its last row."""
+    leaders, sets = final.leaders[k], final.sound(k)
+    sets = sets[leaders.runs.noise[sets] & (leaders.stats[sets, -1, 0] < 0.5)]
+    if len(sets) and final.problem.options.noise == AUTO:
+        structures = [own._replace(noise=False) for own in leaders.runs.structure[sets]]
+        final.run(k, final.from_leaders(k, sets), structures, rules)
 
 
 def _force(final: Search, rough: Search, k: int, at: int) -> None:
@@ -131,9 +167,9 @@ def _force(final: Search, rough: Search, k: int, at: int) -> None:
     whole = final.problem
     leader = _allowed(whole, rough.leading(k, at).structure)
     if whole.options.equal_weights == AUTO:
-        _continue(final, rough, k, at, [leader._replace(equal_weights=True)], whole.rules)
+        _continue(final, rough, k, {at: [leader._replace(equal_weights=True)]}, whole.rules)
     if np.isinf(final.score(k)[0]):
-        _continue(final, rough, k, at, [leader], _no_passes(whole), rough.leaders[k].previous)
+        _continue(final, rough, k, {at: [leader]}, _no_passes(whole), rough.leaders[k].previous)
 
 
 def _best_of_each(runs: Runs, search: Search) -> Runs:

@@ -10,8 +10,9 @@ from bgmm.support.pca import principal_scores
 
 _SPLITS, _MERGES = 3, 2  # of the most promising clusters, and of the closest pairs
 SPLIT_TRIES = 2
+_MOST_FRESH_TRIES = 4
 _FAR_ROWS = 8  # that are tried as the seed of a small cluster
-MAX_TRIES, _TRIED_ROWS = 10, 2000  # restarts cost little on few rows, and matter most there
+MAX_TRIES, _TRIED_ROWS = 10, 1200  # restarts cost little on few rows, and matter most there
 
 
 def distinct(k: int, starts: Starts) -> Starts:
@@ -44,7 +45,7 @@ def fresh(search: Search, k: int, sets: Array, inliers: Array | None = None) -> 
 
 def tries_for(n_rows: int) -> int:
     """Return how often k-means is tried on so many rows."""
-    return min(max(_TRIED_ROWS // n_rows, 1), MAX_TRIES)
+    return min(max(_TRIED_ROWS // n_rows, 1), _MOST_FRESH_TRIES)
 
 
 def further(search: Search, k: int, sets: Array, draw: int) -> Starts:

@@ -111,7 +111,7 @@ class RankedScores:
             table=Table(rows._replace(blocks=blocks | {SCORES: cells}, weights=weights)),
             seeds=problem.seeds[self.origins],
             needs_gaps=True,
-            tries=moves.tries_for(rows.n_rows * len(RANKS) // 2),
+            tries=moves.tries_for(rows.n_rows * len(RANKS) // 3),
         )
 
 

@@ -112,8 +112,9 @@ class Search:
 
     def runs(self, sets: Array) -> Runs:
         """Return every run on some data sets."""
+        is_named = np.bincount(sets, minlength=len(self.problem.seeds)) > 0
         every = concatenate(self.log)
-        return take(every, np.isin(every.sample, sets))
+        return take(every, np.flatnonzero(is_named[every.sample]))
 
     def trace(self, k: int, at: int) -> Array:
         """Return the objective after each step of one data set's leader."""

@@ -37,17 +37,13 @@ def valleys(
     return out
 
 
-def discriminants(points: Array, memberships: Array) -> tuple[Array, Array]:
-    """Return Fisher's lines (K, K, d) from each cluster to each other, and their offsets (K, K).
-
-    A point's place on a line is in standard deviations from halfway between the two centres.
-    """
+def discriminants(points: Array, memberships: Array) -> Array:
+    """Return Fisher's lines (K, K, d) from each cluster to each other, in standard deviations."""
     sizes, means, scatters = _clusters(points, memberships)
     weighted, steps = sizes[:, None, None] * scatters, means - means[:, None]
     pooled = (weighted + weighted[:, None]) / (sizes + sizes[:, None])[..., None, None]
     lines = np.linalg.solve(pooled, steps[..., None])[..., 0]
-    lines /= np.sqrt(np.vecdot(lines, steps) + 1e-300)[..., None]
-    return lines, np.vecdot(lines, means + means[:, None]) / 2
+    return lines / np.sqrt(np.vecdot(lines, steps) + 1e-300)[..., None]
 
 
 def _clusters(points: Array, memberships: Array) -> tuple[Array, Array, Array]:

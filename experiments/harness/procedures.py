@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 import bgmm
-from bgmm.batch import fit_batch
+from bgmm.batch import choose_batch, fit_batch
 from bgmm.search.criteria import CRITERIA
 from experiments.scenarios import Replicate, Replicates, Scenario
 
@@ -101,16 +101,26 @@ class Auto:
     criteria: tuple[str, ...] = (OWN,)
     method: str = "auto"
 
-    batched = False
+    batched = True
     uses_bgmm = True
 
     @property
     def cost(self) -> int:
         """Its rough time per replicate relative to BGMMn."""
-        return 50 * len(self.criteria)
+        return 8 * len(self.criteria)
 
     def choose(self, data: Replicates, scenario: Scenario, with_labels: bool) -> Choices:
         """Report each result's K and labels."""
+        if not scenario.further and len(scenario.candidates) > 1:
+            names = [None if name == OWN else name for name in self.criteria]
+            chosen, labels = choose_batch(
+                data.gaussian,
+                data.beta,
+                seeds=data.fit_seeds,
+                n_components=list(scenario.candidates),
+                criteria=names,
+            )
+            return Choices(chosen, np.zeros(len(chosen), int), labels if with_labels else None)
         fits = [
             [_fit(one, scenario, name) for name in self.criteria] for one in each_replicate(data)
         ]
