@@ -15,6 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES_WITH_COMMANDS = {"tutorial.md", "command-line.md", "saved-models.md"}
 MAY_BE_ABSENT = {"anndata", "mudata"}  # they need h5py, which has no build for Python 3.15
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\(([\w./-]*)(?:#([\w-]+))?\)")
 
 
 def commands(script):
@@ -58,6 +59,19 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "sh" and page.name in PAGES_WITH_COMMANDS:
             for arguments in commands(code):
                 assert exit_status(arguments) == 0, shlex.join(arguments)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_page_and_its_section(page):
+    for name, anchor in LINK.findall(BLOCK.sub("", page.read_text("utf-8"))):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_the_pages_with_commands_have_some():
