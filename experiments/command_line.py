@@ -2,12 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from bgmm.support.workers import usable_cores
+from experiments.harness.procedures import OWN, PAPER_METHODS, Auto, Bgmm, Procedure
+from experiments.harness.rivals import Rival
 from experiments.scenarios import Scenario, load_scenarios
 
 MAX_REPS = 1_000_000
@@ -22,7 +24,7 @@ def study_parser(module: str, description: str | None, reps: int) -> argparse.Ar
         "--scenario",
         default="all",
         help="a scenario (GB+GG), a block (GG), a variant (purity), all (the paper's six; the "
-        "default), hard or realistic",
+        "default), hard, realistic or plain",
     )
     add("--reps", type=whole(1, MAX_REPS), default=reps, help=f"replicates (default: {reps})")
     add("--n", type=whole(1), help="rows in a replicate (default: the scenario's own)")
@@ -31,6 +33,33 @@ def study_parser(module: str, description: str | None, reps: int) -> argparse.Ar
     add("--config", type=Path, metavar="FILE", help="your own scenario file, in TOML")
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     return parser
+
+
+def add_methods(parser: argparse.ArgumentParser, note: str = "") -> None:
+    """Add --methods, which `named_procedures` reads."""
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        default=PAPER_METHODS,
+        metavar="METHOD",
+        help=f"{', '.join(PAPER_METHODS)} (the default), auto, or a rival as MODULE:FUNCTION{note}",
+    )
+
+
+def named_procedures(methods: Iterable[str], criteria: tuple[str, ...] = (OWN,)) -> list[Procedure]:
+    """The procedure of each distinct name. auto is fitted under each of `criteria`."""
+    return [_procedure(method, criteria) for method in dict.fromkeys(methods)]
+
+
+def _procedure(method: str, criteria: tuple[str, ...]) -> Procedure:
+    if method in PAPER_METHODS:
+        return Bgmm(method)
+    if method == "auto":
+        return Auto(criteria)
+    if ":" in method:
+        return Rival.named(method)
+    known = ", ".join(PAPER_METHODS)
+    raise ValueError(f"--methods: invalid choice: {method!r}; use {known}, auto or MODULE:FUNCTION")
 
 
 def whole(least: int, most: int = sys.maxsize) -> Callable[[str], int]:

@@ -152,7 +152,8 @@ def _repeatability(options: argparse.Namespace) -> Captioned:
 
 
 def _yeast(options: argparse.Namespace) -> Captioned:
-    yield checks.yeast(_folder()), f"The default on yeast genes over the cell cycle, {OVER_SEEDS}."
+    caption = f'method="modules" on yeast genes over the cell cycle, {OVER_SEEDS}.'
+    yield checks.yeast(_folder()), caption
 
 
 def _simulations(options: argparse.Namespace) -> Captioned:

@@ -53,22 +53,42 @@ def _in_python(gaussian: pd.DataFrame, beta: pd.DataFrame, folder: Path) -> dict
     result, rng = bgmm.fit(gaussian, beta), np.random.default_rng(1)
     drawn = {"plate": rng.choice(list("ABC"), len(beta)), "age": rng.normal(60, 10, len(beta))}
     samples = pd.DataFrame(drawn, beta.index)
+    time, event = (
+        pd.Series(v, beta.index)
+        for v in (rng.exponential(size=len(beta)), rng.random(len(beta)) < 0.7)
+    )
+    counts = _as_counts(gaussian, rng)
     return {
         "fit": lambda: bgmm.fit(gaussian, beta),
         "fit, BGMMn": lambda: bgmm.fit(gaussian, beta, method="BGMMn"),
         "fit, factor": lambda: bgmm.fit(gaussian, beta, covariance="factor"),
         "fit, covariates": lambda: bgmm.fit(gaussian, beta, covariates=samples),
+        "fit, modules": lambda: bgmm.fit(gaussian, beta, method="modules"),
+        "fit, raw counts": lambda: bgmm.fit(counts, beta),
         "predict": lambda: result.model.predict(gaussian, beta),
         "predict, rescaled": lambda: result.model.predict(gaussian, beta, rescale=True),
         "summary": result.summary,
         "uncertainty": lambda: result.uncertainty,
         "labels_at": lambda: result.labels_at(result.n_components + 1),
+        # A result keeps its levels, so this asks for one that labels_at did not.
+        "at": lambda: result.at(result.n_components + 2),
+        "levels, 20 resamples": result.levels,
+        "factors": result.factors,
+        "survival": lambda: result.survival(time, event),
         "markers": result.markers,
         "associations": lambda: result.associations(samples),
         "stability, 100 refits": result.stability,
         "heat map": lambda: _draw_heatmap(result, folder / "heatmap.png"),
         "report": lambda: result.report(folder / "report.html"),
     }
+
+
+def _as_counts(gaussian: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Reads with the same subtypes and gaps, at depths that differ from row to row."""
+    scores = ((gaussian - gaussian.mean()) / gaussian.std()).fillna(0)
+    levels, depths = rng.normal(5, 1.5, scores.shape[1]), rng.normal(0, 0.3, (len(scores), 1))
+    reads = rng.poisson(np.exp(scores.to_numpy() + levels + depths))
+    return pd.DataFrame(reads, gaussian.index, gaussian.columns).mask(gaussian.isna())
 
 
 def _draw_heatmap(result: bgmm.FitResult, path: Path) -> None:

@@ -22,6 +22,7 @@ from experiments.peers.inputs import side_by_side
 from experiments.scenarios import draw_replicates, load_scenarios
 
 _PEER_REPS = 50
+_DEFAULT_REPS = 400
 
 
 def measure(quick: bool = False) -> Iterator[dict[str, Any]]:
@@ -33,6 +34,16 @@ def measure(quick: bool = False) -> Iterator[dict[str, Any]]:
     seconds = _simulate(reps, usable_cores(), PAPER_METHODS)
     work = f"All four methods, 2 x {reps:,}"
     yield {"work": work, "cores": usable_cores(), "seconds": f"{seconds:.1f}"}
+    yield _default_row(2 if quick else _DEFAULT_REPS)
+
+
+def _default_row(reps: int) -> dict[str, Any]:
+    """The difference of two runs leaves out the start of the command."""
+    auto = ["auto", "--criterion", "own"]
+    short, whole = (_simulate(count, 1, auto) for count in (reps // 2, reps))
+    each = (whole - short) / (2 * (reps - reps // 2))
+    work = "The default, each further replicate"
+    return {"work": work, "cores": 1, "ms a replicate": f"{each * 1e3:.1f}"}
 
 
 def _bgmmn_rows(

@@ -30,7 +30,11 @@ PEER_SOURCES = (
     "experiments/harness/tasks.py",
     *MCLUST_SOURCES,
 )
-HARNESS_SOURCES = (*PEER_SOURCES, "experiments/harness/procedures.py")
+HARNESS_SOURCES = (
+    *PEER_SOURCES,
+    "experiments/harness/procedures.py",
+    "experiments/scenarios/absence.py",
+)
 # Listed by exclusion, so that a new module counts as numerical until it is known not to be.
 PRESENTATION = {
     "__main__",

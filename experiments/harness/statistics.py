@@ -36,10 +36,24 @@ def wilson_interval(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarr
 
 
 def mean_table(outcomes: pd.DataFrame, column: str, by: Sequence[str]) -> pd.DataFrame:
-    """A column's mean in each group, with a normal interval."""
+    """The mean of a score of at most 1 in each group, with a normal interval."""
     table = outcomes.groupby(list(by), sort=False)[column].agg(reps="size", mean="mean", se="sem")
     margin = Z * table.pop("se")
-    return table.assign(ci_low=table["mean"] - margin, ci_high=table["mean"] + margin).reset_index()
+    low, high = table["mean"] - margin, (table["mean"] + margin).clip(upper=1)
+    return table.assign(ci_low=low, ci_high=high).reset_index()
+
+
+def accuracy_and_ari(outcomes: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """`accuracy_table`, with the mean adjusted Rand index as `ari`, `ari_low` and `ari_high`."""
+    means = mean_table(outcomes, "ari", by)
+    return accuracy_table(outcomes, by).assign(
+        ari=means["mean"], ari_low=means["ci_low"], ari_high=means["ci_high"]
+    )
+
+
+def ari_view(table: pd.DataFrame) -> pd.DataFrame:
+    """The ARI of `accuracy_and_ari`, under the names that `mean_table` gives."""
+    return table.assign(mean=table["ari"], ci_low=table["ari_low"], ci_high=table["ari_high"])
 
 
 def paired_difference_table(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
@@ -68,4 +82,5 @@ def with_interval(
     """Each estimate as text, followed by its interval: "70.1 (69.2, 71.0)"."""
     rows = scale * table[[column, "ci_low", "ci_high"]].to_numpy(float)
     texts = ["{:z.{d}f} ({:z.{d}f}, {:z.{d}f})".format(*row, d=digits) for row in rows]
-    return pd.Series(texts, index=table.index)
+    # A single replicate gives a mean no interval.
+    return pd.Series([text.removesuffix(" (nan, nan)") for text in texts], index=table.index)

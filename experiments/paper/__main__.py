@@ -7,8 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from bgmm.io.output import atomic_folder
-from experiments.command_line import MAX_REPS, selected_scenarios, short_errors, study_parser, whole
+from experiments.command_line import (
+    MAX_REPS,
+    add_methods,
+    named_procedures,
+    selected_scenarios,
+    short_errors,
+    study_parser,
+    whole,
+)
+from experiments.harness.procedures import PAPER_METHODS
 from experiments.harness.provenance import software
 from experiments.harness.runner import Stores, run_apart
 from experiments.harness.study import Arm
@@ -22,8 +30,16 @@ from experiments.paper.comparison import (
 )
 from experiments.paper.descriptions import describe_scenarios
 from experiments.paper.design import Replication, design
-from experiments.paper.files import read_record, read_summary_names, stale_files, write_summaries
-from experiments.paper.rendering import render
+from experiments.paper.files import (
+    SUPPLEMENT,
+    gather_supplement,
+    read_record,
+    read_summary_names,
+    sorted_folder,
+    stale_files,
+    write_summaries,
+)
+from experiments.paper.rendering import DRAWN, render
 from experiments.paper.summaries import summarise
 from experiments.scenarios import Scenario
 
@@ -33,17 +49,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
     with short_errors(parser):
+        if options.methods != PAPER_METHODS and (options.default_only or options.render_only):
+            raise ValueError("--methods needs a whole run; drop --default-only and --render-only")
+        gather_supplement(options.out, DRAWN)
         if options.render_only:
             names = read_summary_names(options.out)
-            with atomic_folder(options.out) as drafts:
+            with sorted_folder(options.out) as drafts:
                 render(names, options.out, drafts)
         else:
             _simulate_and_render(options)
-    print(f"Tables and figures are in {options.out}")
+    print(f"Tables and figures are in {options.out}, and further ones in its {SUPPLEMENT}/")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = study_parser("paper", __doc__, reps=10_000)
+    add_methods(parser, note=". BGMMn is always run, since the others are set against it")
     add = parser.add_argument
     add("--auto-reps", type=whole(0, MAX_REPS), help="replicates of auto (default: reps / 10)")
     add("--mclust-reps", type=whole(0, MAX_REPS), help="of mclust (default: auto-reps / 10)")
@@ -56,7 +76,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _simulate_and_render(options: argparse.Namespace) -> None:
     scenarios, reps = selected_scenarios(options), Replication.scaled_to(options.reps)
-    experiments = {} if options.default_only else design(scenarios, reps)
+    methods = named_procedures(["BGMMn", *options.methods])
+    experiments = {} if options.default_only else design(scenarios, methods, reps)
     comparison = _comparison(scenarios, reps, options)
     arms = [arm for experiment in experiments.values() for _, arm in experiment]
     stores = _run([*arms, *all_arms(comparison)], options)
@@ -95,7 +116,7 @@ def _without_comparison(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _replace_files(tables: dict[str, pd.DataFrame], record: dict[str, Any], folder: Path) -> None:
-    with atomic_folder(folder) as drafts:
+    with sorted_folder(folder) as drafts:
         write_summaries(tables, record, drafts)
         render(list(tables), drafts, drafts)
         stale = stale_files(folder, read_summary_names(drafts))

@@ -1,17 +1,16 @@
 """The experiments behind the tables: which procedures run on which scenarios, and how often."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-from experiments.harness.procedures import PAPER_METHODS, Bgmm
+from experiments.harness.procedures import Bgmm, Procedure
 from experiments.harness.study import Arm
 from experiments.scenarios import Scenario
 from experiments.scenarios.model import MAX_CELLS
 
 BGMMN = Bgmm("BGMMn")
-METHODS = {method: Bgmm(method) for method in PAPER_METHODS}
 
 # From BGMMs to BGMMn, changing one thing at a time.
 STARTS = {
@@ -54,16 +53,20 @@ class Replication(NamedTuple):
 type Experiment = list[tuple[Any, Arm]]
 
 
-def design(scenarios: Sequence[Scenario], reps: Replication) -> dict[str, Experiment]:
+def design(
+    scenarios: Sequence[Scenario], methods: Sequence[Procedure], reps: Replication
+) -> dict[str, Experiment]:
     """Lay out every experiment. Those that contrast the blocks need scenarios with both."""
     joint = [scenario for scenario in scenarios if len(scenario.blocks) == 2]
+    sized = [(n, replace(s, n=n)) for s in scenarios for n in _sizes(s)]
+    separated = [(factor, s.separated(factor)) for s in scenarios for factor in SEPARATIONS]
     return {
-        "methods": _variants(scenarios, METHODS, reps.main),
+        "methods": _variants(scenarios, {m.method: m for m in methods}, reps.main),
         "starts": _variants(joint, STARTS, reps.main),
         "settings": _variants(scenarios, _settings(scenarios), reps.secondary),
         "blocks": _variants(joint, BLOCKS, reps.secondary),
-        "sample_size": _sweep([(n, replace(s, n=n)) for s in scenarios for n in _sizes(s)], reps),
-        "separation": _sweep([(f, s.separated(f)) for s in scenarios for f in SEPARATIONS], reps),
+        "sample_size": _sweep(sized, methods, reps.secondary),
+        "separation": _sweep(separated, methods, reps.secondary),
     }
 
 
@@ -73,7 +76,9 @@ def _settings(scenarios: Sequence[Scenario]) -> dict[str, Bgmm]:
     return SETTINGS | NARROW_SETTINGS if narrow else SETTINGS
 
 
-def _variants(scenarios: Sequence[Scenario], procedures: dict[str, Bgmm], reps: int) -> Experiment:
+def _variants(
+    scenarios: Sequence[Scenario], procedures: Mapping[str, Procedure], reps: int
+) -> Experiment:
     return [
         (name, Arm(scenario, procedure, reps, score_labels=True))
         for scenario in scenarios
@@ -81,11 +86,13 @@ def _variants(scenarios: Sequence[Scenario], procedures: dict[str, Bgmm], reps: 
     ]
 
 
-def _sweep(points: Sequence[tuple[float, Scenario]], reps: Replication) -> Experiment:
+def _sweep(
+    points: Sequence[tuple[float, Scenario]], methods: Sequence[Procedure], reps: int
+) -> Experiment:
     return [
-        (value, Arm(scenario, Bgmm(method), reps.secondary, score_labels=True))
+        (value, Arm(scenario, method, reps, score_labels=True))
         for value, scenario in points
-        for method in PAPER_METHODS
+        for method in methods
     ]
 
 

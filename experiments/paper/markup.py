@@ -1,10 +1,12 @@
 """A table of text as Markdown or as LaTeX. Whatever the cells hold stays text."""
 
+import itertools
 import re
 from collections.abc import Callable
 
 import pandas as pd
 
+ROWS_A_PAGE = 48  # a float cannot break, and more rows than these run off the page
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {
@@ -30,13 +32,22 @@ def to_markdown(table: pd.DataFrame, caption: str) -> str:
 
 
 def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
-    """A floating table for a document that loads booktabs."""
+    """A floating table for a document that loads booktabs; a long one continues in others."""
     header, *body = (" & ".join(row) + r" \\" for row in _escaped_rows(table, _escape_latex))
+    first = rf"\caption{{{_escape_latex(caption)}}}\label{{tab:{label}}}"
+    later = rf"Table~\ref{{tab:{label}}}, continued\par"
+    return "".join(
+        _float(later if page else first, _alignment(table), header, rows)
+        for page, rows in enumerate(itertools.batched(body, ROWS_A_PAGE, strict=False))
+    )
+
+
+def _float(heading: str, alignment: str, header: str, body: tuple[str, ...]) -> str:
     lines = [
         r"\begin{table*}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
-        rf"\caption{{{_escape_latex(caption)}}}\label{{tab:{label}}}",
-        rf"\begin{{tabular}}{{{_alignment(table)}}}",
+        heading,
+        rf"\begin{{tabular}}{{{alignment}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
         r"\end{tabular}",
         r"\end{table*}",

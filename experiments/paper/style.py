@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 COLUMN_WIDTH = 3.5  # inches
 PANEL_HEIGHT = 1.15
+LEGEND_CHARACTERS = 50  # as many as fit across the column
 
 # Okabe and Ito's palette. Each series also has its own marker.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#000000", "#56B4E9", "#D55E00")
@@ -68,13 +69,19 @@ def scenario_panels(
 
 def add_legend(figure: Figure) -> None:
     """One legend above all panels."""
-    entries = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    n_columns = 5 if len(entries) <= 5 else 4
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=n_columns)
+    # Not get_legend_handles_labels, which would drop a rival whose name starts with "_".
+    entries = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    labels = [textwrap.fill(label, LEGEND_CHARACTERS) for label in entries]
+    for n_columns in range(5 if len(entries) <= 5 else 4, 0, -1):
+        legend = figure.legend(
+            entries.values(), labels, loc="outside upper center", ncols=n_columns
+        )
+        box = legend.get_window_extent()
+        if box.width <= figure.bbox.width or n_columns == 1:
+            break
+        legend.remove()
+    if n_columns < min(len(entries), 4):  # long names take rows that the panels would lose
+        figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:

@@ -6,13 +6,15 @@ from itertools import pairwise
 import pandas as pd
 
 from bgmm.search.criteria import CRITERIA
-from experiments.harness.procedures import NO_CHOICE, PAPER_METHODS
+from experiments.harness.procedures import NO_CHOICE, OWN
 from experiments.harness.runner import Stores
 from experiments.harness.statistics import accuracy_table, mean_table, paired_difference_table
 from experiments.paper.design import STARTS, Experiment
 from experiments.scenarios import Scenario
 
 POOLED = "all pooled"
+# The rows in which methods are set side by side: the paper's choose by AIC, others as they like.
+AS_PUBLISHED = f"criterion in ['AIC', '{OWN}']"
 CELL = ["scenario", "method", "criterion"]
 VARIANT = ["scenario", "setting", "criterion"]
 
@@ -40,21 +42,23 @@ def _outcomes(experiment: Experiment, stores: Stores) -> pd.DataFrame:
 def _method_tables(
     outcomes: pd.DataFrame, scenarios: Sequence[Scenario]
 ) -> dict[str, pd.DataFrame]:
-    own = outcomes[outcomes["criterion"] == "AIC"]
+    own = outcomes.query(AS_PUBLISHED)
     bgmmn = outcomes[outcomes["method"] == "BGMMn"]
-    rivals = [("BGMMn", method) for method in PAPER_METHODS[1:]]
+    rivals = [("BGMMn", method) for method in outcomes["method"].unique() if method != "BGMMn"]
     pools = _by_gaussian_block(scenarios)
-    return {
+    tables = {
         "table2_accuracy": accuracy_table(own, CELL),
         "criteria": accuracy_table(outcomes, CELL),
         "chosen_k": _chosen_k(outcomes, scenarios),
         "best_match": mean_table(own, "best_match", CELL),
         "ari": mean_table(own, "ari", CELL),
-        "method_differences": _differences(outcomes, "method", rivals, pools),
         "criterion_differences": _differences(
             bgmmn, "criterion", [("AIC", criterion) for criterion in CRITERIA[1:]], {}
         ),
     }
+    if rivals:
+        tables["method_differences"] = _differences(outcomes, "method", rivals, pools)
+    return tables
 
 
 def _block_tables(blocks: pd.DataFrame, starts: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -88,6 +92,8 @@ def _differences(
 
     def side(value: str, name: str) -> pd.DataFrame:
         rows = outcomes.loc[outcomes[column] == value, [*by, "replicate", "correct"]]
+        if "criterion" in rows and rows["criterion"].eq(OWN).all():
+            rows = rows.drop(columns="criterion")  # so that it is paired with every criterion
         return rows.rename(columns={"correct": name})
 
     pairs = pd.concat(

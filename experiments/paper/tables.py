@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from experiments.harness.statistics import with_interval
+from experiments.harness.procedures import OWN
+from experiments.harness.statistics import ari_view, with_interval
 from experiments.mclust.rival import DROPPED_MODELS, FEW_COMPONENTS, MCLUST
 from experiments.paper.comparison import SUMMARIES, TWO_ARMS
 from experiments.paper.markup import to_latex, to_markdown
-from experiments.paper.summaries import POOLED
+from experiments.paper.summaries import AS_PUBLISHED, POOLED
 
 WIDEST_VECTOR = 40
 RIGHT_K = "Right K in % of replicates, with 95% Wilson intervals"
@@ -62,6 +63,12 @@ def _beside_reps(table: pd.DataFrame, arrange: Callable[..., pd.DataFrame]) -> p
     counted = table.assign(method=table["method"] + " replicates")
     counts = _spread(counted, table["reps"].map("{:,}".format), ["scenario"], "method")
     return arrange(table, ["scenario"], "method").merge(counts)
+
+
+def _both(table: pd.DataFrame, down: list[str]) -> pd.DataFrame:
+    """Right K beside the ARI, a row for each row of the summary."""
+    ari = with_interval(ari_view(table), "mean", scale=1, digits=3)
+    return table[down].assign(**{"right K": with_interval(table, "accuracy"), "ARI": ari})
 
 
 def _shares(table: pd.DataFrame) -> pd.DataFrame:
@@ -120,12 +127,12 @@ LAYOUTS = {
         "Mean adjusted Rand index of BGMMn with AIC on both blocks and on each alone.",
     ),
     "sample_size": Layout(
-        "criterion == 'AIC'",
+        AS_PUBLISHED,
         partial(_accuracy, down=["scenario", "n"], across="method"),
         f"{RIGHT_K}, under AIC, by the number of rows.",
     ),
     "separation": Layout(
-        "criterion == 'AIC'",
+        AS_PUBLISHED,
         partial(_accuracy, down=["scenario", "separation"], across="method"),
         f"{RIGHT_K}, under AIC, with the clusters' distances multiplied by the separation.",
     ),
@@ -154,16 +161,31 @@ LAYOUTS = {
 }
 
 
-def lay_out(name: str, summary: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """A summary as a table for reading, and its caption."""
-    rows, arrange, caption = LAYOUTS[name]
+_BOTH = f"{RIGHT_K}, and the mean adjusted Rand index (ARI), with 95% intervals."
+# Of the tables that `accuracy_and_ari` gives.
+STUDY = Layout(None, partial(_both, down=["scenario", "method", "criterion"]), _BOTH)
+DISTANCE = Layout(
+    None,
+    partial(_both, down=["distance", "method"]),
+    f"{_BOTH} Four centres lie that many standard deviations apart, under three factors.",
+)
+
+
+def lay_out(
+    name: str, summary: pd.DataFrame, layout: Layout | None = None
+) -> tuple[pd.DataFrame, str]:
+    """A summary as a table for reading, and its caption; by default in the layout of its name."""
+    rows, arrange, caption = layout or LAYOUTS[name]
     shown = summary if rows is None else summary.query(rows)
-    return arrange(shown), caption + (_methods if name in SUMMARIES else _replicates)(shown)
+    notes = _methods(shown) if name in SUMMARIES else _own_rules(shown) + _replicates(shown)
+    return arrange(shown), caption + notes
 
 
-def write_table(name: str, summary: pd.DataFrame, folder: Path) -> None:
+def write_table(
+    name: str, summary: pd.DataFrame, folder: Path, layout: Layout | None = None
+) -> None:
     """Write NAME.md and NAME.tex."""
-    table, caption = lay_out(name, summary)
+    table, caption = lay_out(name, summary, layout)
     (folder / f"{name}.md").write_text(to_markdown(table, caption), encoding="utf-8")
     (folder / f"{name}.tex").write_text(to_latex(table, caption, name), encoding="utf-8")
 
@@ -176,8 +198,16 @@ def _methods(table: pd.DataFrame) -> str:
     return "".join(f" {note}" for note in notes)
 
 
+def _own_rules(table: pd.DataFrame) -> str:
+    if "criterion" not in table or "method" not in table:
+        return ""
+    methods = table.loc[table["criterion"] == OWN, "method"].unique()
+    return f" Choosing K by their own rules: {', '.join(methods)}." if len(methods) else ""
+
+
 def _replicates(table: pd.DataFrame) -> str:
     if "reps" not in table:
         return ""
     unit = "a row" if table["scenario"].eq(POOLED).all() else "a scenario"
+    unit = "a distance" if "distance" in table else unit
     return f" {table['reps'].min():,} replicates {unit}."

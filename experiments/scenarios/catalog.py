@@ -5,7 +5,12 @@ from pathlib import Path
 from experiments.scenarios.model import Scenario
 from experiments.scenarios.parsing import VARIANT_MARK, read_scenarios
 
-BUILT_IN = {"all": "paper.toml", "hard": "hard.toml", "realistic": "realistic.toml"}
+BUILT_IN = {
+    "all": "paper.toml",
+    "hard": "hard.toml",
+    "realistic": "realistic.toml",
+    "plain": "plain.toml",
+}
 
 
 def load_scenarios(selector: str = "all", config: str | Path | None = None) -> list[Scenario]:
@@ -15,7 +20,8 @@ def load_scenarios(selector: str = "all", config: str | Path | None = None) -> l
     ----------
     selector : str
         A scenario's name ("GB+GG"), a block's or a variant's name ("GG" or "purity": every
-        scenario that has it), "all" (the paper's six, or all in `config`), "hard" or "realistic".
+        scenario that has it), "all" (the paper's six, or all in `config`), "hard", "realistic"
+        or "plain".
     config : path, optional
         A scenario file to use in place of the built-in ones.
     """

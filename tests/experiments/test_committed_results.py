@@ -4,12 +4,12 @@ import json
 import re
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from experiments.harness.procedures import PAPER_METHODS, Bgmm
 from experiments.harness.runner import run_study
 from experiments.harness.study import Arm, Study
+from experiments.paper.files import read_summary
 from experiments.scenarios import load_scenarios
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +18,7 @@ ROUNDING = 2  # replicates: a near-tie may fall the other way on another process
 
 
 def committed(name, rows):
-    table = pd.read_csv(FIGURES / f"{name}.csv").query(rows)
+    table = read_summary(FIGURES, name).query(rows)
     assert len(table)
     return table
 
@@ -46,7 +46,7 @@ def test_a_rerun_with_the_recorded_seed_gives_the_committed_counts(tmp_path, nam
 
 def test_the_pages_tables_are_the_committed_ones():
     page = (ROOT / "docs/paper.md").read_text(encoding="utf-8")
-    quoted = re.findall(r"paper_figures/(\w+\.md)\)\):\n\n((?:\|.*\n)+)", page)
+    quoted = re.findall(r"paper_figures/([\w/]+\.md)\)\):\n\n((?:\|.*\n)+)", page)
     assert len(quoted) == 5
     for name, table in quoted:
         source = (FIGURES / name).read_text()

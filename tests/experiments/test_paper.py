@@ -9,7 +9,14 @@ from experiments.harness.store import read_results
 from experiments.paper import figures, rendering, tables
 from experiments.paper.__main__ import main
 from experiments.paper.descriptions import describe_scenarios
-from experiments.paper.files import read_summary, read_summary_names, stale_files, write_summaries
+from experiments.paper.files import (
+    MAIN,
+    gather_supplement,
+    read_summary,
+    read_summary_names,
+    stale_files,
+    write_summaries,
+)
 from experiments.paper.markup import to_latex, to_markdown
 from experiments.scenarios import load_scenarios
 
@@ -38,7 +45,8 @@ def test_every_table_and_figure_is_written(out):
     expected = {f"{name}.{kind}" for name in tables.LAYOUTS for kind in ("csv", "md", "tex")}
     pictures = [*figures.DRAWINGS, "covariance_shapes"]
     expected |= {f"{name}.{kind}" for name in pictures for kind in ("pdf", "png")}
-    assert {path.name for path in out.iterdir()} == expected | {"samples.csv", "provenance.json"}
+    assert {path.name for path in out.rglob("*.*")} == expected | {"samples.csv", "provenance.json"}
+    assert {path.stem for path in out.iterdir()} == MAIN | {"provenance", "supplement"}
 
 
 def test_table_1_lists_a_block_once_however_many_scenarios_share_it():
@@ -79,7 +87,11 @@ def test_the_default_is_redone_alone_and_the_rest_is_kept(out, tmp_path):
     main(["--default-only", "--auto-reps=2", "--jobs=1", *paths])
     assert read_summary(copy, "default_accuracy")["reps"].tolist() == [2, 2, 4]
     assert set(read_results(tmp_path / "r")["method"]) == {"auto"}
-    changed = {p.stem for p in out.iterdir() if p.read_bytes() != (copy / p.name).read_bytes()}
+    changed = {
+        p.stem
+        for p in out.rglob("*.*")
+        if p.read_bytes() != (copy / p.relative_to(out)).read_bytes()
+    }
     assert changed - {"provenance"} == {"default_accuracy", "default_ari"}
     assert sorted(read_summary_names(copy)) == sorted(read_summary_names(out))
 
@@ -98,7 +110,7 @@ def test_the_summaries_agree_with_each_other(out):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(out, tmp_path):
-    body = "\\clearpage\n".join(path.read_text() for path in out.glob("*.tex"))
+    body = "\\clearpage\n".join(path.read_text() for path in out.rglob("*.tex"))
     assert r"a\_b \& 50\%" in body
     (tmp_path / "all.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}" + body + r"\end{document}"
@@ -117,6 +129,25 @@ def test_rendering_alone_simulates_nothing_and_gives_the_same_files(out, tmp_pat
         assert (tmp_path / "out" / name).read_bytes() == (out / name).read_bytes()
 
 
+def test_a_rival_stands_in_the_tables_of_methods(out, tmp_path, monkeypatch):
+    (tmp_path / "_halves.py").write_text("def f(g, beta, *rest): return beta[:, 0] > 0.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(rendering, "DRAWINGS", {"accuracy": figures.DRAWINGS["accuracy"]})
+    paths = f"--config={out.parent / 'own.toml'}", f"--out={tmp_path}", f"--results={tmp_path}/r"
+    main(["--reps=10", "--auto-reps=0", "--jobs=1", *paths, "--methods", "_halves:f"])
+    for name in ("table2_accuracy", "ari", "supplement/sample_size", "supplement/separation"):
+        text = (tmp_path / f"{name}.tex").read_text()
+        assert r"& BGMMn & \_halves:f \\" in text and r"own rules: \_halves:f." in text
+    leads = read_summary(tmp_path, "method_differences").query("scenario != 'all pooled'")
+    ours = read_summary(tmp_path, "criteria").query("method == 'BGMMn'")
+    assert (leads["wins"] - leads["losses"]).tolist() == (ours["correct"] - 10).tolist()
+
+
+def test_a_long_table_continues_in_further_floats():
+    latex = to_latex(pd.DataFrame({"row": range(100)}), "Caption", "label")
+    assert [latex.count(word) for word in ("toprule", "Caption", r" \\")] == [3, 1, 103]
+
+
 def test_rendering_needs_an_earlier_run(refusal, tmp_path):
     assert "run without --render-only" in refusal(main, "--render-only", "--out", tmp_path)
 
@@ -124,7 +155,10 @@ def test_rendering_needs_an_earlier_run(refusal, tmp_path):
 def test_only_an_earlier_runs_own_files_are_stale(tmp_path):
     write_summaries(dict.fromkeys(["blocks", "ari"], pd.DataFrame({"a": [1]})), {}, tmp_path)
     (tmp_path / "notes.md").write_text("mine")
-    assert stale_files(tmp_path, ["ari"]) == [tmp_path / "blocks.csv"]
+    assert stale_files(tmp_path, ["ari"]) == []  # not where a run puts it
+    gather_supplement(tmp_path, [])
+    assert stale_files(tmp_path, ["ari"]) == [tmp_path / "supplement/blocks.csv"]
+    assert {path.stem for path in tmp_path.glob("*.*")} == {"ari", "notes", "provenance"}
 
 
 def test_cells_stay_text():

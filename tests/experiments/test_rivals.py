@@ -3,6 +3,7 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,8 @@ from experiments.harness.procedures import OWN, Auto
 from experiments.harness.rivals import Rival
 from experiments.harness.study import Arm
 from experiments.harness.tasks import Task, run_task
+from experiments.paper.figures import study_plot
+from experiments.paper.style import STYLE
 from experiments.scenarios import draw_replicate, load_scenarios
 from experiments.scenarios.model import FurtherBlock
 
@@ -72,6 +75,26 @@ def test_a_rival_that_raises_fails_only_that_replicate(table_of, caplog):
     assert 0 < odd < 10
     assert (row["correct"], row["failed"]) == (odd, 10 - odd)
     assert "ZeroDivisionError" in caplog.text
+
+
+@matplotlib.rc_context(STYLE)
+def test_a_rivals_ari_is_printed_and_set_in_latex_and_drawn(table_of, tmp_path, capsys):
+    metrics = pytest.importorskip("sklearn.metrics")
+    text = table_of("out", "--scenario BB+BGm --reps 5 --methods BGMMn my_rivals:words")
+    truths = [draw_replicate(SCENARIO, 0, index).labels for index in range(5)]
+    scores = [metrics.adjusted_rand_score(truth, [0, 1] * 50) for truth in truths]
+    mean, margin = np.mean(scores), 1.96 * np.std(scores, ddof=1) / 5**0.5
+    cell = f"{mean:z.3f} ({mean - margin:z.3f}, {mean + margin:z.3f})"
+    assert cell in capsys.readouterr().out
+    row = r"BB+BGm & my\_rivals:words & own & 0.0 (0.0, 43.4) & " + cell.replace("-", "$-$")
+    assert row in (tmp_path / "out/accuracy.tex").read_text()
+    assert (tmp_path / "out/accuracy.pdf").read_bytes().startswith(b"%PDF")
+
+    names = ["_private:" + "long_" * 6, "experiments.peers:consensus"]
+    figure = study_plot(pd.read_csv(io.StringIO(text)).iloc[[0, -1]].assign(method=names))
+    [legend] = figure.legends
+    assert [label.get_text().split()[0] for label in legend.texts] == names
+    assert legend.get_window_extent().width <= figure.bbox.width
 
 
 def test_a_rival_resumes_until_its_source_changes(table_of, refusal, module, tmp_path):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from experiments.scenarios import draw_replicate, draw_replicates, load_scenarios
 
@@ -98,6 +99,29 @@ def test_separation_scales_both_blocks():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "distance"), [("outvoted", 12), ("five_apart", 5), ("one_percent", 14), ("forty", 22)]
+)
+def test_centres_lie_their_distance_apart(name, distance):
+    [scenario] = load_scenarios(name)
+    np.testing.assert_allclose(pdist(scenario.gaussian.mean / scenario.gaussian.sd), distance)
+
+
+def test_rows_lack_an_absent_block_whole_and_the_rest_keep_its_clusters():
+    [scenario] = load_scenarios("absent_block")
+    data = draw_replicate(replace(scenario, n=4000), 0, 0)
+    gaps = np.isnan(data.beta).mean(axis=1)
+    assert set(gaps) == {0, 1} and gaps.mean() == pytest.approx(0.5, abs=0.03)
+    log_odds = np.log(data.beta / (1 - data.beta))
+    centres = [np.nanmean(log_odds[data.labels == k], axis=0) for k in range(4)]
+    np.testing.assert_allclose(pdist(centres), 14, rtol=0.05)
+
+
+def test_no_two_built_in_scenarios_share_a_name():
+    every = [name for group in ("all", "hard", "realistic", "plain") for name in names(group)]
+    assert len(set(every)) == len(every) == 65
+
+
 OWN_FILE = """
 n = 40
 candidates = [1, 2, 3]
@@ -149,6 +173,11 @@ def test_a_scenario_table_overrides_the_file_and_may_omit_a_block(tmp_path):
         ("[[0, 0], [5, 5]]", "[[0, nan], [5, 5]]", "gaussian.G.mean: must be finite"),
         ("[[0, 0], [5, 5]]", "[[0, 0], [5, 5], [9, 9]]", "gaussian.G.mean has 3 rows"),
         ("[[2], [8]]", '[["2"], [8]]', "beta.B.alpha: must hold only numbers"),
+        (
+            "mean = [[0, 0], [5, 5]]\nsd = [1, 2]",
+            "centres = { count = 3, columns = 2, distance = 5 }",
+            "G.centres.count: must be a whole number from 1 to 2",
+        ),
         ("[beta.B]", "[beta]", r"beta: needs a name"),
         ("[beta.B]", '[scenario.s]\nbeta = "X"\n[beta.B]', r"scenario.s.beta: there is no"),
     ],
