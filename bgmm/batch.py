@@ -207,8 +207,8 @@ def choose_batch(
     with Workers(1):
         tables = ([None] * len(seeds) if block is None else block for block in (gaussian, beta))
         posed_sets = [
-            _posed(*blocks, resolve(AUTO, int(seed), n_components=n_components))
-            for *blocks, seed in zip(*tables, seeds, strict=True)
+            _posed(first, second, resolve(AUTO, int(seed), n_components=n_components))
+            for first, second, seed in zip(*tables, seeds, strict=True)
         ]
         chosen = np.zeros((len(seeds), len(criteria)), int)
         labels = np.zeros((*chosen.shape, posed_sets[0][0].table.n_rows), np.int16)

@@ -76,7 +76,7 @@ def fit(
         "modules" cuts rows, such as genes, by the shape of their profiles, and requires no gap.
         The last four are the published methods, which take the cells as they are.
     criterion : {"AIC", "AIC3", "BIC", "ICL"}, optional
-        AIC for the published methods. By default "auto" judges the factor model by ICL,
+        AIC for the published methods. By default "auto" judges the factor model by BIC,
         independent columns by an empirical Bayes criterion, and a named covariance by BIC.
     covariance : str, optional
         "factor" lets rows vary continuously inside their cluster, across all Gaussian and Beta

@@ -24,36 +24,43 @@ from bgmm.support.arguments import amount, as_seed, one_of, switch, whole_number
 from bgmm.support.arrays import Array
 from bgmm.transforms.components import PrincipalComponents
 
+_ADEQUATE = "they describe the rows adequately"
+
 
 def default(problem: Problem, tables: Sequence[PrincipalComponents]) -> list[Choice]:
     """Choose the model and K for each of a problem's data sets, given its principal components."""
-    chosen, fewest = dict[int, Choice](), min(problem.options.n_components or [1])
-    # 1. Fit independent columns, unless a quick test shows that they cannot do.
+    fewest = min(problem.options.n_components or [1])
+    # 1. Fit independent columns for each K, unless a quick test shows that they cannot do.
     faults = [
         obstacle(table, fewest, seed) for table, seed in zip(tables, problem.seeds, strict=True)
     ]
     hopeful = np.flatnonzero([fault is None for fault in faults])
     independent = _independent_columns(problem.judged_by(EBC), hopeful, tables[0])
-    # 2. Keep them where they leave no correlation, continuum or skew unexplained.
+    # 2. Check whether the best of them leaves a correlation, a continuum or skew unexplained.
     for at in hopeful.tolist():
         faults[at] = inadequacy(independent, at, tables[at])
-        chosen[at] = Choice(independent, at, why="they describe the rows adequately")
-    # 3. Elsewhere, use factors.
-    rest = {at: tables[at] for at, fault in enumerate(faults) if fault}
-    for at, choice in factor_model(problem, rest).items():
-        chosen[at] = choice._replace(why=faults[at] or "")
-    return [chosen[at] for at in range(len(tables))]
+    # 3. Where it does, use factors.
+    factors = factor_model(problem, {at: tables[at] for at, fault in enumerate(faults) if fault})
+    return [
+        factors[at]._replace(why=fault) if fault else Choice(independent, at, why=_ADEQUATE)
+        for at, fault in enumerate(faults)
+    ]
 
 
 def factor_model(problem: Problem, tables: Mapping[int, PrincipalComponents]) -> dict[int, Choice]:
     """Choose the rank and K for some of a problem's data sets, given by position."""
     if not tables:
         return {}
-    scores = RankedScores(problem.judged_by("BIC"), tables)  # 1. Project the rows, at each rank.
-    search = search_k(scores.problem, scores.problem.sets)  # 2. Fit t clusters, for each K.
+    # 1. Project the rows on their leading axes, at each rank.
+    scores = RankedScores(problem.judged_by("BIC"), tables)
+    # 2. At each rank fit t clusters, raising K until the criterion turns.
+    search = search_k(scores.problem, scores.problem.sets)
+    # 3. Keep to one cluster where no axis stands above noise.
     scores.without_wide_noise(search)
-    require_gaps(search, scores.problem.sets)  # 3. Merge clusters that no gap separates.
-    return {at: scores.vote(search, at) for at in tables}  # 4. Take the most typical rank.
+    # 4. While two of the best K's clusters have no gap between them, merge them and fit again.
+    require_gaps(search, scores.problem.sets)
+    # 5. Take the rank whose partition is the most typical, or one cluster if none has several.
+    return {at: scores.vote(search, at) for at in tables}
 
 
 def _independent_columns(problem: Problem, sets: Array, table: PrincipalComponents) -> Search:

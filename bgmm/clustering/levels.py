@@ -66,8 +66,8 @@ def choices_on_resamples(root: Fitted, count: int, rng: np.random.Generator) -> 
     problem = on_evidence(whole, sampled)
     rows, joined = problem.table.whole, factor_blocks(problem.families, asked)
     is_kept = np.arange(rows.n_rows) < max(2, round(KEPT_SHARE * rows.n_rows))
-    weights = rng.permuted(np.tile(is_kept, (count, 1)), axis=1) * rows.row_weights
-    weights = weights * KEPT_SHARE * problem.n / weights.sum(axis=1, keepdims=True)
+    kept = rng.permuted(np.tile(is_kept, (count, 1)), axis=1) * rows.row_weights
+    weights = kept * KEPT_SHARE * problem.n / kept.sum(axis=1, keepdims=True)
     stack = problem.on(rows._replace(weights=weights))
     if not joined:
         return search_k(stack.judged_by("BIC"), stack.sets).best_k()

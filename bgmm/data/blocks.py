@@ -49,13 +49,13 @@ def computed(data: Any) -> Any:
 def without_placeholders(data: Any) -> Any:
     """Return a Series or DataFrame with TCGA's and GDC's words for missing made NaN."""
     if isinstance(data, pd.DataFrame):
-        text = data.iloc[:, [dtype.kind == "O" for dtype in data.dtypes]]
+        text = data.iloc[:, [dtype.kind == "O" for dtype in data.dtypes]].astype(object)
         return (
             data.apply(without_placeholders) if text.isin(PORTAL_MISSING).any(axis=None) else data
         )
     if not isinstance(data, pd.Series) or data.dtype.kind != "O":
         return data
-    if not (marked := data.isin(PORTAL_MISSING)).any():
+    if not (marked := data.astype(object).isin(PORTAL_MISSING)).any():
         return data
     text = data.astype(object).mask(marked)
     parsed = pd.to_numeric(text, errors="coerce")  # those words alone may have made it text

@@ -39,7 +39,8 @@ def levels(result: Result, annotations: Any, effort: Effort) -> pd.DataFrame:
     if annotations is None:
         return table
     strengths = [associations(level(result, k), annotations).strength for k in values_of_k]
-    return table.join(pd.DataFrame(strengths, table.index), rsuffix=" (annotation)")
+    named = pd.DataFrame(strengths, table.index)
+    return table.join(named.rename(columns={name: f"{name} (annotation)" for name in table}))
 
 
 def _row(result: Result, valley: float) -> dict[str, float]:

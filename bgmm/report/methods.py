@@ -52,7 +52,7 @@ class Methods(NamedTuple):
 def methods(result: Result) -> Methods:
     """Describe a fit, and the bootstrap answers that have been computed for it."""
     sentences = [*_model(result), *_data(result), *_fitting(result), *_choice(result)]
-    sentences += [*_checks(result), _software()]
+    sentences += [*_checks(result), *_interpretation(result), _software()]
     paragraph = " ".join(sentences)
     cited = [entry for key, entry in _REFERENCES.items() if f"({key})" in paragraph]
     return Methods(paragraph, sorted(cited))
@@ -183,6 +183,12 @@ def _choice(result: Result) -> list[str]:
     among = f"chose this model among {len(tried)} candidates"
     used = "The factor model was" if result.model.factors else "Independent features were"
     sentences = [f"{used} used because {why}."] if why else []
+    if result.root:
+        sentences.append(
+            f"The search gave K = {result.root.n_components}. We chose K = {k}, and started EM "
+            f"from the search's clusters, {'merged' if k < result.root.n_components else 'split'}."
+        )
+        return sentences
     if tried.nunique() == 1:
         return [*sentences, f"K was fixed at {k}.", *[f"{criterion} {among}."] * (len(tried) > 1)]
     sentences.append(
@@ -218,6 +224,22 @@ def _checks(result: Result) -> list[str]:
             "intervals for the logarithm. The others are bias-corrected percentile intervals "
             "(Efron and Tibshirani, 1993), widened for small clusters, and for a point mass to at "
             "least its Jeffreys interval."
+        )
+    return sentences
+
+
+def _interpretation(result: Result) -> list[str]:
+    sentences = []
+    if (found := result.computed.get("factors")) is not None:
+        sentences.append(
+            f"Gradients were described by {counted(found.scores.shape[1], 'factor')}: the leading "
+            "principal components of the scaled blocks, rotated orthogonally to minimise a sparse "
+            "group lasso penalty on their loadings."
+        )
+    if (found := result.computed.get("survival")) is not None and found.degrees_of_freedom:
+        sentences.append(
+            "Survival was estimated by Kaplan-Meier curves, and compared between clusters by the "
+            "log-rank test, with no adjustment."
         )
     return sentences
 

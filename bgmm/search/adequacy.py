@@ -26,6 +26,7 @@ _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
 _MISSHAPEN = 6  # standard deviations of the shape statistic
 _STRONG = 3.0  # in log-likelihood: strong evidence, on the usual scale for BIC
 _GRADIENT_STEPS = 8
+_ISOLATED = 2.0  # times further from the other clusters than from one another
 _SHARP = 0.975  # the mean responsibility of a row's likeliest cluster
 _BIMODAL = 2.0  # standard deviations between two centres, under which they make one mode
 _CORRELATED = "the columns vary together within clusters"
@@ -174,7 +175,7 @@ def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known
     """Return the log-likelihood by which clusters beat the best model with fewer, and with factors.
 
     The clusters are joined one by one, nearest first. Each axis costs what BIC charges for it, be
-    it a cluster's or a factor.
+    it a cluster's or a factor. Clusters that lie far from all others must also win on their own.
     """
     levels = _single_linkage(means, n_known)
     if not levels or levels[0][0] < _BIMODAL:
@@ -184,7 +185,13 @@ def _gain_over_continua(values: Array, means: Array, memberships: Array, n_known
     price = len(values) * np.log(memberships.sum()) / 2
     rivals = (memberships @ (groups[:, None] == np.unique(groups)) for _, groups in levels)
     best_rival = max(_penalised_likelihood(points, joined, price) for joined in rivals)
-    return _penalised_likelihood(points, memberships, price) - best_rival
+    gains = [_penalised_likelihood(points, memberships, price) - best_rival]
+    close_joins = [groups for distance, groups in levels if distance < levels[-1][0] / _ISOLATED]
+    for groups in close_joins[-1:]:
+        for part in map(np.flatnonzero, groups == np.unique(groups)[:, None]):
+            known = int((part < n_known).sum())
+            gains.append(_gain_over_continua(values, means[:, part], memberships[:, part], known))
+    return min(gains)
 
 
 def _single_linkage(means: Array, n_known: int) -> list[tuple[float, Array]]:

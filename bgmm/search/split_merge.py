@@ -18,17 +18,14 @@ from bgmm.search.search import Search, Starts
 from bgmm.support.arrays import Array, concatenate, objects, take
 
 _ROUGH_PASSES = 60
-_PASSES_FOR_GAPS = (
-    6  # clusters that have gaps settle at once, and only cuts of a continuum creep on
-)
 _ROUGH_SHARE = 0.15  # of the margin: the last step of a rough run
 
 
 def rough_rules(problem: Problem) -> StoppingRules:
     """Return the rules for runs that only rank candidates: they stop well within the margin."""
-    rules, passes = problem.rules, _PASSES_FOR_GAPS if problem.needs_gaps else _ROUGH_PASSES
+    rules, passes = problem.rules, min(problem.rules.max_iter, _ROUGH_PASSES)
     tol = max(rules.tol, _ROUGH_SHARE * problem.margin / problem.n)
-    return replace(rules, tol=tol, max_iter=min(rules.max_iter, passes), responsibility_tol=0.0)
+    return replace(rules, tol=tol, max_iter=passes, responsibility_tol=0.0)
 
 
 def from_default_starts(search: Search, sets: Array) -> Search:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.families.prior import quantiles_of
 from bgmm.families.protocol import BlockFamily
 from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array, slabs
@@ -194,11 +193,12 @@ def _level_steps(ordered: Array, scaled: Array) -> Array:
     rises = np.nan_to_num(np.diff(values, axis=1)) * (ends[:, :-1] | starts[:, 1:])
     # A pile at either end, such as exact zeros, stands apart from the bulk, not just from the tail.
     counts = (~np.isnan(values)).sum(axis=1)
-    least, lower, upper, most = quantiles_of(values, counts, np.array([0, 0.25, 0.75, 1])).T
-    at_top = ends[np.arange(len(counts)), counts - 1]
-    steps[coarse] = np.max(
-        [rises.max(axis=1), starts[:, 0] * (lower - least), at_top * (most - upper)], axis=0
-    )
+    rows, last = np.arange(len(counts)), counts - 1
+    least, most = values[:, 0], values[rows, last]
+    n_least, n_most = ((values == end[:, None]).sum(axis=1) for end in (least, most))
+    above = values[rows, np.minimum((3 * n_least + counts) // 4, last)] - least
+    below = most - values[rows, 3 * (counts - n_most) // 4]
+    steps[coarse] = np.max([rises.max(axis=1), starts[:, 0] * above, ends[rows, last] * below], 0)
     return steps
 
 

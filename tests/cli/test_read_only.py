@@ -10,6 +10,7 @@ OUTPUTS = {
     "labels.csv",
     "responsibilities.csv",
     "criteria.csv",
+    "levels.csv",
     "model.npz",
     "summary.txt",
     "factor_loadings.csv",

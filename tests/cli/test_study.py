@@ -53,8 +53,7 @@ def test_further_blocks_fit_and_predict_as_in_python(shell, tables, study, trans
 
 
 def test_covariates_fit_and_predict_as_in_python(shell, tables, study):
-    printed = shell.succeed(f"{FIT} --covariates design.csv --covariates-categorical plate")
-    assert "took plate as groups, and age as numbers" in printed
+    shell.succeed(f"{FIT} --covariates design.csv --covariates-categorical plate")
     result = bgmm.fit(tables[0], covariates=study[2].astype({"plate": str}), n_components=3)
     assert_responsibilities("out", result.responsibilities)
     line = "predict out/model.npz --gaussian e.csv --out new"

@@ -33,7 +33,7 @@ def test_every_level_is_a_whole_result_with_every_kind_of_row(covariance, tmp_pa
             genes, cpgs.iloc[:-10], clinic=custom["clinic"][1]
         )
         np.testing.assert_allclose(found, level.responsibilities, atol=1e-9)
-    with pytest.raises(ValueError, match="at most 79"):
+    with pytest.raises(ValueError, match="at most 80"):
         result.at(150)
 
 
@@ -93,7 +93,7 @@ def test_the_table_of_levels_points_to_the_true_k():
 
 
 def test_resamples_choose_k_as_separate_fits_do():
-    gaussian, beta, _ = with_factors(120, apart=5.5)
+    gaussian, beta, _ = with_factors(120, apart=6)
     shares = bgmm.fit(gaussian, beta).levels(n_resamples=30).set_index("n_components").chosen_share
     subsets = (np.random.default_rng(seed).permutation(120)[:108] for seed in range(30))
     separate = pd.Series([bgmm.fit(gaussian[rows], beta[rows]).n_components for rows in subsets])

@@ -49,7 +49,7 @@ def test_the_indices_are_those_of_separate_fits_to_resamples():
     options, rng = {"n_components": 3, "covariance": "factor"}, np.random.default_rng(0)
     result, refits = bgmm.fit(gaussian, beta, **options), []
     options["n_factors"] = result.model.n_factors
-    for rows in (np.unique(rng.integers(150, size=150)) for _ in range(12)):
+    for rows in (np.unique(rng.integers(150, size=150)) for _ in range(40)):
         labels = bgmm.fit(gaussian[rows], beta[rows], **options).model.predict(gaussian, beta)
         ours, theirs = (np.eye(3, dtype=bool)[z].T for z in (result.labels.to_numpy(), labels))
         table = (ours[:, None] & theirs).sum(axis=2) / (ours[:, None] | theirs).sum(axis=2)

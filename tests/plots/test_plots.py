@@ -178,9 +178,9 @@ def test_time_points_stay_in_order():
 
 def test_the_levels_are_as_wide_as_their_clusters():
     result = fitted("searched")
-    boxes = plots.levels(result, ax=blank()).collections[0].get_paths()
-    shares = [result.labels_at(k).value_counts(normalize=True).sort_index() for k in range(1, 5)]
-    np.testing.assert_allclose([box.get_extents().width for box in boxes], np.concatenate(shares))
+    boxes = plots.levels(result, ax=blank()).patches
+    shares = [result.labels_at(k).value_counts(normalize=True).sort_index() for k in range(1, 7)]
+    np.testing.assert_allclose([box.get_width() for box in boxes], np.concatenate(shares))
 
 
 def test_the_consensus_plot_is_the_matrix_in_order_of_cluster():

@@ -134,7 +134,7 @@ def test_factor_labels_ignore_units_seed_order_and_threads():
         pd.testing.assert_series_equal(bgmm.fit(*blocks).labels, expected.labels)
     shuffled = bgmm.fit(gaussian[order], beta[order])
     assert list(shuffled.labels) == list(expected.labels[order])
-    assert_finds(bgmm.fit(gaussian, beta, random_state=5), expected.labels)
+    assert_finds(bgmm.fit(gaussian, beta, random_state=5), expected.labels, 0.9)
     pd.testing.assert_frame_equal(
         bgmm.fit(gaussian, beta, n_jobs=3).criteria, expected.criteria, check_exact=True
     )

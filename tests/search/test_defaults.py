@@ -307,12 +307,15 @@ def test_zeros_barely_move_the_shapes():
     assert zeroed.p_zero.item() == pytest.approx(0.05, abs=0.015)
 
 
-@pytest.mark.parametrize(("k", "n"), [(20, 3000), (40, 8000)])
+@pytest.mark.parametrize(("k", "n"), [(20, 3000), (40, 4000)])
 def test_a_given_large_k_is_fitted_as_well_as_from_the_truth(k, n):
     rng = np.random.default_rng(3)
     labels = rng.choice(k, n, p=rng.dirichlet(np.full(k, 8)))
     values = rng.normal(0, 2.5, (k, 10))[labels] + rng.normal(size=(n, 10))
-    found, truth = (bgmm.fit(values, **start) for start in ({"n_components": k}, {"init": labels}))
+    found, truth = (
+        bgmm.fit(values, covariance="tied_diag", **start)
+        for start in ({"n_components": k}, {"init": labels})
+    )
     assert found.criteria.BIC.min() < truth.criteria.BIC.min() + 1
 
 

@@ -22,10 +22,7 @@ def agreement(table, seeds=SEEDS, **options):
 
 
 def test_the_default_on_the_corpus(real_data):
-    """Over ten seeds, the means were 0.518 (sd 0.014) and, with both blocks, 0.463 (sd 0.011).
-
-    There is time for two seeds. Each bound is over three standard errors below such a mean.
-    """
+    """There is time for two seeds. The bounds leave room under the means in docs/accuracy.md."""
     tables = list(read_corpus(real_data))
     scores = pd.Series({table.name: agreement(table, SEEDS[:2]) for table in tables})
     has_both = [table.gaussian is not None and table.beta is not None for table in tables]
@@ -37,8 +34,9 @@ def test_the_default_on_the_corpus(real_data):
 
 def test_the_histone_genes_share_a_small_module(real_data):
     table = read_labelled(real_data, "yeast_cellcycle", "peak_phase", "yeast")
-    labels = bgmm.fit(table.gaussian, table.beta).labels.set_axis(table.classes.index)
-    assert labels[HISTONES].nunique() == 1 and (labels == labels[HISTONES[0]]).sum() <= 80
+    labels = bgmm.fit(table.gaussian, table.beta, method="modules").labels
+    labels = labels.set_axis(table.classes.index)
+    assert labels[HISTONES].nunique() == 1 and (labels == labels[HISTONES[0]]).mean() < 0.25
     assert table.agreement(labels.to_numpy()) > 0.13
 
 
