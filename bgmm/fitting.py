@@ -16,7 +16,7 @@ from bgmm.data.table import detached, is_mapped
 from bgmm.diagnostics.result import level
 from bgmm.families.catalog import with_families
 from bgmm.families.protocol import BlockFamily
-from bgmm.methods import resolve
+from bgmm.methods import DEFAULT, resolve
 from bgmm.model.mixture import Mixture
 from bgmm.result import FitResult
 from bgmm.search.options import Options
@@ -219,7 +219,18 @@ def _fit(
     kept = replace(found.dataset, table=detached(found.dataset.table))
     prepared = replace(found.prepared, dataset=kept, notes=remarks + found.prepared.notes)
     result = found.as_a(FitResult, notes=remarks + found.notes, prepared=prepared)
-    return level(result, given[0], workers) if given else result
+    return _at_given_k(result, given[0], workers) if given else result
+
+
+def _at_given_k(searched: FitResult, k: int, workers: Workers) -> FitResult:
+    """Return the level at a K, unless it broke a least size that the user set."""
+    result, least = level(searched, k, workers), searched.options.min_cluster_size
+    if result.options.min_cluster_size < least != DEFAULT["min_cluster_size"]:
+        raise ValueError(
+            f"with K = {k}, a cluster collapsed to fewer than {least:g} rows. Try fewer clusters, "
+            "or a lower min_cluster_size"
+        )
+    return result
 
 
 def _refuse_too_large(dataset: Dataset, options: Options) -> None:

@@ -29,6 +29,10 @@ from bgmm.transforms.components import PrincipalComponents
 logger = logging.getLogger("bgmm")
 
 
+class AllRejectedError(ValueError):
+    """No candidate survived the search."""
+
+
 def cluster(
     prepared: Prepared, sampled: Sampled, options: Options, workers: Workers, progress: bool | None
 ) -> Fitted:
@@ -86,7 +90,7 @@ def conclude(
     search, candidates = finish(rough, choice.at, whole, keep_k=sampled.repeats.are_copies)
     whole.release()
     if np.isinf(candidates.score).all():
-        raise ValueError(notes.why_all_rejected(options, candidates))
+        raise AllRejectedError(notes.why_all_rejected(options, candidates))
     model, log_jacobian = best_model(search, prepared)
     labels, responsibilities = assign_rows(model, whole, prepared.dataset)
     model = replace(model, cohort=cohort_of(model, sampled, responsibilities, whole.workers))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bgmm.clustering.cluster import choose_models, conclude, on_evidence
+from bgmm.clustering.cluster import AllRejectedError, choose_models, conclude, on_evidence
 from bgmm.clustering.fitted import Fitted
 from bgmm.clustering.guidance import factor_blocks
 from bgmm.data.dataset import table_of
@@ -22,34 +22,43 @@ from bgmm.support.workers import SERIAL, Workers
 from bgmm.transforms.components import PrincipalComponents
 
 KEPT_SHARE = 0.9  # of the rows, in a subsample
+_ANY_SIZE = 0.5  # rows: a cluster need only keep one
 
 
 def at_levels[F: Fitted](root: F, wanted: Collection[int], workers: Workers) -> dict[int, F]:
-    """Return the whole fit at each of some K, given the one at the K that was searched for."""
-    if free := [k for k in wanted if not _can_hold(root, k)]:
-        rest, plain = [k for k in wanted if k not in free], _unconstrained(root)
-        found = {k: replace(one, root=root) for k, one in at_levels(plain, free, workers).items()}
-        return found | (at_levels(root, rest, workers) if rest else {})
+    """Return the whole fit at each of some K, given the one at the K that was searched for.
+
+    A K that cannot keep to the known labels or to the least size is fitted without them.
+    """
+    held = [k for k in wanted if _can_hold(root, k)]
+    found = _fitted_levels(root, held, workers) if held else {}
+    for least in (_least_size(root), _ANY_SIZE):
+        if rest := [k for k in wanted if k not in found]:
+            found |= _fitted_levels(_relaxed(root, rest, least), rest, workers)
+    return {k: replace(one, root=root) for k, one in found.items()}
+
+
+def _fitted_levels[F: Fitted](root: F, wanted: list[int], workers: Workers) -> dict[int, F]:
+    """Return the fits at those K at which no cluster falls under the least size."""
     (whole, sampled), model, found = root.problem(workers), root.model, {}
     whole = whole.with_options(init=AUTO, algorithm=None, n_init=AUTO)
-    problem = on_evidence(whole, sampled)
-    problem = problem.with_options(noise=model.structure.noise)
-    search, labels = (
-        Search(problem),
-        model.posterior(problem.table.whole)[None, :, :-1].argmax(axis=2),
-    )
+    problem = on_evidence(whole, sampled).with_options(noise=model.structure.noise)
+    search = Search(problem)
+    labels = model.posterior(problem.table.whole)[None, :, :-1].argmax(axis=2)
     for last in ends(root.n_components, wanted):
-        for k, _ in levels_from(search, root.n_components, labels, last):
-            if k in wanted:
-                search.candidates = [k]
-                fixed: dict[str, Any] = {"n_components": (k,), "range_is_default": False}
-                choice = Choice(search, 0, why=root.why)
-                fitted = conclude(
-                    choice, whole.with_options(**fixed), root.prepared, sampled, root.asked
-                )
-                found[k] = fitted.as_a(
-                    type(root), options=replace(root.options, **fixed), root=root
-                )
+        for k in (
+            k for k, _ in levels_from(search, root.n_components, labels, last) if k in wanted
+        ):
+            search.candidates = [k]
+            fixed: dict[str, Any] = {"n_components": (k,), "range_is_default": False}
+            choice, at_k = Choice(search, 0, why=root.why), whole.with_options(**fixed)
+            try:
+                fitted = conclude(choice, at_k, root.prepared, sampled, root.asked)
+            except AllRejectedError:
+                if root.options.min_cluster_size <= _ANY_SIZE:
+                    raise
+            else:
+                found[k] = fitted.as_a(type(root), options=replace(root.options, **fixed))
     return found
 
 
@@ -94,18 +103,20 @@ def highest_level(fitted: Fitted) -> int:
 
 def _can_hold(root: Fitted, k: int) -> bool:
     """Say whether k clusters can keep to the known labels and to the least size."""
+    return _suits_known(root, k) and k * root.options.min_cluster_size <= root.n + 1e-9
+
+
+def _suits_known(root: Fitted, k: int) -> bool:
     known, n_known = root.dataset.table.known, len(root.dataset.known_names)
-    suits_known = known is None or k == n_known or (k > n_known and (known < 0).any())
-    least = root.options.min_cluster_size
-    return bool(suits_known) and (k * least <= root.n + 1e-9 or least == _least_size(root))
+    return bool(known is None or k == n_known or (k > n_known and (known < 0).any()))
 
 
-def _unconstrained[F: Fitted](root: F) -> F:
-    table = table_of(root.dataset.table.whole._replace(known=None))
-    prepared = replace(root.prepared, dataset=replace(root.dataset, table=table, known_names=[]))
-    return replace(
-        root, prepared=prepared, options=replace(root.options, min_cluster_size=_least_size(root))
-    )
+def _relaxed[F: Fitted](root: F, wanted: list[int], least: float) -> F:
+    if not all(_suits_known(root, k) for k in wanted):
+        table = table_of(root.dataset.table.whole._replace(known=None))
+        dataset = replace(root.dataset, table=table, known_names=[])
+        root = replace(root, prepared=replace(root.prepared, dataset=dataset))
+    return replace(root, options=replace(root.options, min_cluster_size=least))
 
 
 def _least_size(fitted: Fitted) -> float:

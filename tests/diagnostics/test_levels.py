@@ -108,3 +108,16 @@ def test_a_cloud_cut_in_two_seldom_shows_a_gap():
         for _ in range(20)
     )
     assert sum(bgmm.fit(cloud, n_components=2).gaps().gap[0] for cloud in clouds) <= 2
+
+
+def test_every_level_is_reached_where_a_split_leaves_tiny_clusters():
+    gaussian, beta, _ = with_factors(40, 120, k=10, apart=40)
+    result = bgmm.fit(gaussian, beta, n_components=10, covariance="factor")
+    assert [result.at(k).labels.nunique() for k in (11, 12, 13)] == [11, 12, 13]
+    assert result.levels(n_resamples=4).n_components.max() == 12
+
+
+def test_a_least_size_that_was_given_with_k_is_kept_or_refused():
+    gaussian, beta, _ = with_factors(120, k=3, apart=40)
+    with pytest.raises(ValueError, match="fewer than 29 rows"):
+        bgmm.fit(gaussian[:118], beta[:118], n_components=4, min_cluster_size=29)
