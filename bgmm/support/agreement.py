@@ -91,9 +91,5 @@ def _group_numbers(labels: ArrayLike, name: str) -> tuple[np.ndarray, int]:
         raise ValueError(f"The {name} partition is empty. Give it one label for each row.")
     if (labels != labels).any() or (labels.dtype == object and None in labels):
         raise ValueError(f"The {name} partition has missing labels. Drop those rows from both.")
-    if labels.dtype.kind == "i" and -1 <= labels.min() <= labels.max() < labels.size:
-        shifted = np.add(labels, 1, dtype=np.intp)  # counting is far quicker than sorting
-        is_used = np.bincount(shifted.ravel()) > 0
-        return (is_used.cumsum() - 1)[shifted], int(is_used.sum())
     groups = np.unique(labels)
     return groups.searchsorted(labels), len(groups)
