@@ -101,11 +101,15 @@ class _Batch:
 
     def retire(self, status: Array) -> None:
         """Record the fits that have stopped, and keep the others."""
-        (done,), (going,) = status.nonzero(), (status == 0).nonzero()
-        if not len(done):
+        if not len(done := status.nonzero()[0]):
             return
-        self._status[self.ids[done]], self._n_iter[self.ids[done]] = status[done], self.iteration
-        self._ended.append((self.ids[done], take(self.step, done)))
+        ended, (going,) = self.ids[done], (status == 0).nonzero()
+        self._status[ended], self._n_iter[ended] = status[done], self.iteration
+        if not len(going):
+            self._ended.append((ended, self.step))
+            self.ids = going
+            return
+        self._ended.append((ended, take(self.step, done)))
         self.ids, self.recent = self.ids[going], self.recent.take(going, axis=1)
         self.fits, self.step = take(self.fits, going), take(self.step, going)
         if self.rules.accelerate:

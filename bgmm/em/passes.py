@@ -83,7 +83,7 @@ class Sums(NamedTuple):
 
 def expect(packed: Packed, product: Product, coefficients: Coefficients, samples: Array) -> Sums:
     """Do the E-step and sum the statistics."""
-    stats = np.zeros(coefficients.table.shape)
+    stats = np.zeros((*coefficients.table.shape[:2], product.n_statistics))
     inferences = _infer(packed, product, coefficients, samples)
     if not inferences:
         return Sums(_sweep(packed, product, coefficients.table, samples, stats=stats), stats)
@@ -108,7 +108,7 @@ def sum_by_label(
     """Sum the statistics by given labels (B, all rows); a negative label leaves its row out."""
     given = labels[:, packed.offset : packed.offset + packed.n_rows]
     packed = packed._replace(known=pad(np.where(given < 0, ABSENT, given), ABSENT))
-    flat = np.zeros((len(labels), n_clusters, product.n_statistics))
+    flat = np.zeros((len(labels), n_clusters, len(product.pairs)))
     guesses = (term.first_guess(samples, n_clusters) for term in product.latent_terms.values())
     return expect(packed, product, Coefficients(flat, tuple(guesses)), samples)
 

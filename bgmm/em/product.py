@@ -9,14 +9,14 @@ import numpy as np
 from bgmm.em.chunk import Chunk
 from bgmm.em.fits import Fits
 from bgmm.em.term import LatentTerm, Layout, Term, Update
-from bgmm.kernels.batches import add_log_weights, fit_weights
+from bgmm.kernels.batches import NEVER, fit_weights
 from bgmm.support.arrays import Array, by_set
 
 
 class Coefficients(NamedTuple):
     """All that a pass needs to know of B models."""
 
-    table: Array  # (B, clusters, statistics): a log-density is a row of it times the statistics
+    table: Array  # (B, clusters, pairs): a log-density is a row of it times those statistics
     latent: tuple[Any, ...] = ()  # the parameters of the terms that have hidden values
 
 
@@ -86,13 +86,11 @@ class Product:
     def estimate(self, stats: Array, fits: Fits, n: float) -> Estimate:
         """Do the M-step on `stats` (B, clusters, statistics) of n rows."""
         n_clusters = stats.shape[1] - self.n_spare
-        table = np.zeros(stats.shape)
+        table = np.zeros((*stats.shape[:2], len(self.pairs)))
         updates = [term.update(stats, fits, n_clusters, n, table) for term in self.terms]
         weights = np.empty(stats.shape[:2])
-        fit_weights(stats, n_clusters, fits.noise, fits.equal_weights, weights)
-        coefficients = self._complete(
-            table, weights, [update.parameters for update in updates], fits.sample
-        )
+        coefficients = self._complete(table, [own.parameters for own in updates], fits.sample)
+        fit_weights(stats, n_clusters, fits.noise, fits.equal_weights, weights, table)
         return Estimate(coefficients, weights, updates)
 
     def parameters(self, estimate: Estimate) -> dict[str, Any]:
@@ -109,9 +107,9 @@ class Product:
         """Express one mixture, with each block's parameters in the data's units, for a pass."""
         every = np.append(weights, noise_weight) if self.n_spare else weights / weights.sum()
         standard = self._standardise(parameters)
-        return self._complete(
-            self._table(standard, 1, len(every)), every[None], standard, np.zeros(1, int)
-        )
+        found = self._complete(self._table(standard, 1, len(every)), standard, np.zeros(1, int))
+        found.table[0, :, 0] += np.log(every, out=np.full(len(every), NEVER), where=every > 0)
+        return found
 
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count each fit's free parameters (B,) before column selection."""
@@ -122,17 +120,14 @@ class Product:
         return [term.from_data_units(parameters[term.view.block]) for term in self.terms]
 
     def _table(self, parameters: Sequence[Any], n_fits: int, n_clusters: int) -> Array:
-        table = np.zeros((n_fits, n_clusters, self.n_statistics))
+        table = np.zeros((n_fits, n_clusters, len(self.pairs)))
         for term, of_term in zip(self.terms, parameters, strict=True):
             term.write(of_term, table)
         return table
 
-    def _complete(
-        self, table: Array, weights: Array, parameters: Sequence[Any], samples: Array
-    ) -> Coefficients:
+    def _complete(self, table: Array, parameters: Sequence[Any], samples: Array) -> Coefficients:
         if self.n_spare:
             table[:, -1] = by_set(self._noise_rows, samples)
-        add_log_weights(weights, table)
         noise = self._background
         latent = (
             parameters[at] if noise is None else term.with_noise(parameters[at], noise[at])

@@ -12,16 +12,16 @@ from bgmm.em.fits import Fits, Status, Step
 from bgmm.em.passes import Packed, pack
 from bgmm.em.product import Coefficients, Product
 from bgmm.kernels.batches import check_sizes
-from bgmm.support.arrays import Array, Flags, concatenate, map_fields, take
+from bgmm.support.arrays import Array, concatenate, map_fields, take
 from bgmm.support.workers import SERIAL, Workers
 
 _STRIPES = 32  # partial sums: a fixed number, so that the result does not depend on the threads
 _WORTH_A_THREAD = 3e6  # multiplications in a pass
-_WORTH_A_SPLIT = 3e7  # the same, to split a batch: the M-steps' Python cannot run at once
+_WORTH_A_SPLIT = 1e7  # the same, to split a batch: the M-steps' Python cannot run at once
 _M_STEP_ROWS = 400  # an M-step costs about as much as a pass over this many rows
 _FIRST_NOISE = 0.01  # the weight of a noise component that starts with no rows
 _MAX_NOISE = 0.5  # the background may not hold most of the rows
-_FAULTS = np.array([0, Status.COLLAPSED, Status.MOSTLY_NOISE])  # as `check_sizes` numbers them
+_FAULTS = Status.COLLAPSED.value, Status.MOSTLY_NOISE.value
 
 
 class Rows:
@@ -53,6 +53,7 @@ class Rows:
         kept = workers.map(functools.partial(pack, product), chunks[:n_kept])
         pieces, size = [*kept, *chunks[n_kept:]], max(1, -(-len(chunks) // _STRIPES))
         self._stripes = [pieces[first : first + size] for first in range(0, len(pieces), size)]
+        self._only = kept[0] if len(kept) == len(chunks) == 1 else None
 
     def reduce(
         self,
@@ -62,6 +63,8 @@ class Rows:
         threads: bool = True,
     ) -> Any:
         """Run `task(packed, product, *args)` on every chunk and combine the answers in order."""
+        if self._only is not None:  # on a small table, sharing out would take as long as the task
+            return task(self._only, self.product, *args)
 
         def run(piece: Any) -> Any:
             packed = piece if isinstance(piece, Packed) else pack(self.product, piece)
@@ -127,26 +130,17 @@ class Rows:
 
     def _step(self, previous: Array, fits: Fits, threads: bool) -> Step:
         coefficients, _, updates = self.product.estimate(previous, fits, self.n)
-        (log_likelihood, entropy), stats = self.expect(coefficients, fits.sample, threads)
-        objective = log_likelihood
-        informative = np.zeros(len(previous), bool)
-        n_shared, choice = np.zeros(len(previous)), np.zeros(len(previous))
-        for update in updates:
-            objective = objective + update.log_prior
-            n_shared, choice = n_shared + update.n_shared, choice + update.choice
-            informative |= update.informative
-        rejection = self._rejection(stats, fits, objective, informative)
-        return Step(
-            previous, stats, log_likelihood, entropy, objective, n_shared, choice, rejection
-        )
-
-    def _rejection(self, stats: Array, fits: Fits, objective: Array, informative: Flags) -> Array:
-        faults, n_clusters = np.empty(len(stats), int), stats.shape[1] - self.product.n_spare
-        check_sizes(stats, n_clusters, fits.min_size, _MAX_NOISE * self.n, objective, faults)
-        rejection = _FAULTS[faults]
-        if not informative.all():
-            rejection[~informative & (faults == 0)] = Status.NO_COLUMN_SELECTED.value
-        return rejection
+        scores, stats = self.expect(coefficients, fits.sample, threads)
+        _, log_priors, shared, choices, informative = zip(*updates, strict=True)
+        zeros, rejection = np.zeros(len(stats)), np.empty(len(stats), int)
+        objective, n_clusters = scores[0] + sum(log_priors), stats.shape[1] - self.product.n_spare
+        limits = fits.min_size, _MAX_NOISE * self.n
+        check_sizes(stats, n_clusters, *limits, objective, _FAULTS, rejection)
+        if not any(own is True for own in informative):
+            is_blank = ~np.any(informative, axis=0) & (rejection == 0)
+            rejection[is_blank] = Status.NO_COLUMN_SELECTED.value
+        selection = zeros + sum(shared), zeros + sum(choices)
+        return Step(previous, stats, scores[0], scores[1], objective, *selection, rejection)
 
 
 def _add(first: passes.Sums, second: passes.Sums) -> passes.Sums:

@@ -11,6 +11,7 @@ from bgmm.support.arrays import Array
 _SLOWEST = 1000  # the most future steps of the present size that a projection assumes
 _CYCLE = 1e-11  # per row: an objective this close to an earlier one is the same state again
 _HORIZON = 4  # a run is assumed to gain at most this many times its last three steps
+_CODES = Status.OUTPACED.value, Status.COLLAPSED.value
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,6 @@ class ShortRuns:
     def drop(self, status: Array, ids: Array, samples: Array, step: Step, recent: Array) -> None:
         """Stop the fits that cannot catch the best one at their present pace."""
         scores = step.log_likelihood - self.penalties[ids] + self.per_parameter * step.n_shared
-        scores -= self.with_entropy * step.entropy
-        scores[step.rejection > 0] = -np.inf
-        code = Status.OUTPACED.value
-        stop_outpaced(scores, recent[:4], _HORIZON, samples, self.best, code, status)
+        if self.with_entropy:
+            scores -= step.entropy
+        stop_outpaced(scores, recent[:4], _HORIZON, samples, self.best, _CODES, status)

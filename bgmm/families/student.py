@@ -14,7 +14,7 @@ from bgmm.families.structure import FACTOR
 from bgmm.kernels.deconvolution import infer_with_errors, sum_with_errors
 from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, fit_students, infer_students, sum_students
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, by_set
 
 SHRINKAGE = 10.0  # rows for each factor, by which a cluster's scatter is drawn to the pooled one
 _DISCOUNT = 4  # a power: rows that show half of the variance count for a sixteenth
@@ -193,8 +193,8 @@ class StudentTerm(LatentTerm):
     def update(self, stats: Array, fits: Fits, n_clusters: int, n: float, out: Array) -> Update:
         """Estimate the means and the shrunken scatters."""
         shape = len(stats), n_clusters, self.family.width
-        students = Students(np.zeros(shape), np.zeros((*shape, shape[2])))
-        batch = self._start(stats), fits.sample, self._ranks(fits.sample)
+        students = Students(np.empty(shape), np.empty((*shape, shape[2])))
+        batch = self._start(stats), fits.sample, self.family.ranks
         n_saved = np.empty(len(stats))
         fit_students(stats, *batch, self.family.floors, SHRINKAGE, *students, n_saved)
         return Update(students, n_shared=n_saved)
@@ -206,14 +206,15 @@ class StudentTerm(LatentTerm):
 
     def n_parameters(self, n_clusters: int, fits: Fits) -> Array:
         """Count each cluster's mean and scatter, before shrinkage."""
-        ranks = self._ranks(fits.sample)
+        ranks = by_set(self.family.ranks, fits.sample)
         return n_clusters * ranks * (ranks + 3) // 2
 
     def first_guess(self, samples: Array, n_clusters: int) -> Students:
         """Return one cloud for all clusters."""
-        variances = self.family.variances.take(samples, axis=0, mode="clip")[:, None]
-        variances = variances.repeat(n_clusters, axis=1)
-        return Students(0 * variances, variances[..., None] * np.eye(self.family.width))
+        shape = len(samples), n_clusters, self.family.width
+        scatters = np.zeros((*shape, shape[2]))
+        np.einsum("bkjj->bkj", scatters)[:] = by_set(self.family.variances, samples)[:, None]
+        return Students(np.zeros(shape), scatters)
 
     def with_noise(self, parameters: Students, noise: Students) -> _WithNoise:
         """Leave room for the noise, whose density needs no correction."""
@@ -221,10 +222,11 @@ class StudentTerm(LatentTerm):
 
     def infer(self, values: Array, samples: Array, parameters: Students) -> Inference:
         """Return the t densities, and keep each row's expected scale."""
-        n_components = parameters.means.shape[1] + isinstance(parameters, _WithNoise)
-        out = np.zeros((2, len(samples), values.shape[1], n_components, LANES))
+        has_noise = isinstance(parameters, _WithNoise)
+        shape = 2, len(samples), values.shape[1], parameters.means.shape[1] + has_noise, LANES
+        out = np.zeros(shape) if has_noise else np.empty(shape)
         students = tuple(map(np.ascontiguousarray, parameters))
-        batch = samples, self._ranks(samples)
+        batch = samples, self.family.ranks
         infer_students(values, self._pairs, *batch, *students, out)
         if self.family.has_errors:
             infer_with_errors(values, self._first, *batch, *students, out)
@@ -235,16 +237,13 @@ class StudentTerm(LatentTerm):
     ) -> None:
         """Sum the scores' weighted moments."""
         means, scatters, scales = hidden
-        batch, sums = (samples, self._ranks(samples)), (self._start(stats), stats)
+        batch, sums = (samples, self.family.ranks), (self._start(stats), stats)
         sum_students(values, self._pairs, *batch, scales, shares, means.shape[1], *sums)
         if self.family.has_errors:
             sum_with_errors(values, self._first, *batch, means, scatters, shares, *sums)
 
     def _start(self, stats: Array) -> int:
         return stats.shape[2] + self._moments.start
-
-    def _ranks(self, samples: Array) -> Array:
-        return self.family.ranks.take(samples, mode="clip")
 
 
 class _WithNoise(Students):

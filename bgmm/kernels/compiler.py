@@ -1,5 +1,7 @@
 """Compiler options, in one place."""
 
+import functools
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -8,7 +10,10 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core import config, event
+from numba.core import codegen, compiler, config, event, types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 if config.DISABLE_JIT:
     raise ImportError(
@@ -38,21 +43,78 @@ _DIGEST = hashlib.sha256(_SOURCES + _PROCESSOR.encode()).hexdigest()[:10]
 
 # Kernels are serial and release the GIL: threads are the caller's business.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+
+
+class _KernelCode(codegen.JITCodeLibrary):
+    """LLVM code that is optimised once, as a whole. Numba's own first does each function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _HelperCode(_KernelCode):
+    """LLVM code that is only ever linked into a kernel's."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _KernelCode(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.enable_object_caching()
+        was_collecting = gc.isenabled()
+        gc.disable()  # it would walk the compiler's many objects again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, caching it on disk where a folder is writable."""
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(pipeline_class=_KernelCompiler, **_OPTIONS)(function)
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It may not allocate arrays."""
-    return numba.njit(**_OPTIONS, **_INLINED)(function)
+    """Let kernels call a function, which may not allocate arrays.
+
+    It is only translated. `numba.njit` would also optimise it and make machine code, once for
+    each constant argument, and the kernel that inlines it would then do both again.
+    """
+    translated = functools.cache(functools.partial(_translate, function))
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return translated(tuple(map(types.unliteral, arguments))).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = translated(signature.args)
+        context.add_linking_libs([own.library])
+        return context.call_internal(builder, own.fndesc, signature, values)
+
+    infer_global(function, types.Function(Typing))
+    return function
+
+
+def _translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    flags, target = compiler.Flags(), cpu_target.target_context
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.error_model = "numpy"
+    library = _HelperCode(target.codegen(), function.__name__)
+    contexts = cpu_target.typing_context, target
+    return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
 
 
 class _Announcer(event.Listener):

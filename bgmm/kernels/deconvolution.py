@@ -5,23 +5,16 @@ v = T^-1 (u - mean), its true scores have the expectation mean + S v and the cov
 S - S T^-1 S. Every row thus needs a matrix inverted, so these rows are gathered into strips of
 their own.
 
-The lower triangle (a; b, C) has a in its corner, b down the rest of its first column, and C beside
-b. Arrays are laid out as in `student`, and `first` is the stored column of the first score.
+Arrays are laid out as in `student`, and `first` is the stored column of the first score.
 """
 
 import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
+from bgmm.kernels.inverses import eliminate, entry
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total
-from bgmm.kernels.special import log
 from bgmm.kernels.student import student, triangle
 from bgmm.support.arrays import Array
-
-
-@helper
-def _at(i: int, j: int) -> int:
-    """Return where the vector for entry (i, j) of a lower triangle starts."""
-    return (triangle(i - 1) + j) * LANES
 
 
 @kernel
@@ -55,28 +48,6 @@ def _gather(strips: Array, first: int, width: int, q: int, rows: Array, out: Arr
 
 
 @helper
-def _eliminate(matrix: Array, q: int, inverting: bool, column: Array) -> Vector:
-    """Do Gauss-Jordan elimination on (0; r, T), lane by lane; return log det T.
-
-    Its corner becomes -r' T^-1 r and, if `inverting`, the rest becomes (T^-1 r, -T^-1).
-    """
-    determinant = splat(1.0)
-    for pivot in range(q, 0, -1):
-        size, diagonal = q + 1 if inverting else pivot, load(matrix, _at(pivot, pivot))
-        determinant, inverse = determinant * diagonal, 1.0 / diagonal
-        for i in range(size):
-            store(column, i * LANES, load(matrix, _at(max(i, pivot), min(i, pivot))))
-        for i in range(size):
-            factor, row = load(column, i * LANES) * inverse, _at(i, 0)
-            for at in range(0, (i + 1) * LANES, LANES):
-                store(matrix, row + at, load(matrix, row + at) - factor * load(column, at))
-        for i in range(size if inverting else 0):
-            store(matrix, _at(max(i, pivot), min(i, pivot)), load(column, i * LANES) * inverse)
-        store(matrix, _at(pivot, pivot), 0.0 - inverse)
-    return log(determinant)
-
-
-@helper
 def _evaluate(
     strip: Array, mean: Array, scatter: Array, q: int, inverting: bool, work: Array
 ) -> tuple[Vector, Vector]:
@@ -84,10 +55,10 @@ def _evaluate(
     matrix = work[0]
     store(matrix, 0, splat(0.0))
     for i in range(q):
-        store(matrix, _at(i + 1, 0), load(strip, _at(i + 1, 0)) - mean[i])
+        store(matrix, entry(i + 1, 0), load(strip, entry(i + 1, 0)) - mean[i])
         for j in range(i + 1):
-            store(matrix, _at(i + 1, j + 1), load(strip, _at(i + 1, j + 1)) + scatter[i, j])
-    volume = _eliminate(matrix, q, inverting, work[1])
+            store(matrix, entry(i + 1, j + 1), load(strip, entry(i + 1, j + 1)) + scatter[i, j])
+    volume = eliminate(matrix, q, inverting, work[1])
     return student(0.0 - load(matrix, 0), volume, load(strip, 0))
 
 
@@ -106,7 +77,10 @@ def infer_with_errors(
     rows, gathered, work = _new_buffers(values.shape[1], width)
     densities, count = np.empty(LANES), 0
     for fit in range(len(samples)):
-        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
+        strips, q = (
+            values[min(samples[fit], len(values) - 1)],
+            ranks[min(samples[fit], len(ranks) - 1)],
+        )
         if fit == 0 or samples[fit] != samples[fit - 1]:
             count = _gather(strips, first, width, q, rows, gathered)
         for at in range(0, count, LANES):
@@ -124,11 +98,11 @@ def _add_strip(solved: Array, q: int, share: Vector, weight: Vector, sums: Array
     """Add weight (1, v) (1, v)' - share T^-1 to a triangle of vectors."""
     store(sums, 0, load(sums, 0) + weight)
     for i in range(1, q + 1):
-        weighted = weight * load(solved, _at(i, 0))
-        store(sums, _at(i, 0), load(sums, _at(i, 0)) + weighted)
+        weighted = weight * load(solved, entry(i, 0))
+        store(sums, entry(i, 0), load(sums, entry(i, 0)) + weighted)
         for j in range(1, i + 1):
-            term = weighted * load(solved, _at(j, 0)) + share * load(solved, _at(i, j))
-            store(sums, _at(i, j), load(sums, _at(i, j)) + term)
+            term = weighted * load(solved, entry(j, 0)) + share * load(solved, entry(i, j))
+            store(sums, entry(i, j), load(sums, entry(i, j)) + term)
 
 
 @helper
@@ -139,8 +113,8 @@ def _add_moments(
     square, product = work[:-1], work[-1]
     for i in range(q + 1):
         for j in range(i + 1):
-            square[i, j] = square[j, i] = total(load(sums, _at(i, j)))
-            store(sums, _at(i, j), splat(0.0))
+            square[i, j] = square[j, i] = total(load(sums, entry(i, j)))
+            store(sums, entry(i, j), splat(0.0))
     moments[0] += square[0, 0]
     for i in range(q):
         for j in range(q + 1):
@@ -174,7 +148,10 @@ def sum_with_errors(
     sums = np.zeros(triangle(width) * LANES)
     squares, lanes, count = np.empty((width + 2, width + 1)), np.empty(LANES), 0
     for fit in range(len(samples)):
-        strips, q = values[min(samples[fit], len(values) - 1)], ranks[fit]
+        strips, q = (
+            values[min(samples[fit], len(values) - 1)],
+            ranks[min(samples[fit], len(ranks) - 1)],
+        )
         if fit == 0 or samples[fit] != samples[fit - 1]:
             count = _gather(strips, first, width, q, rows, gathered)
         for k in range(n_clusters if count else 0):

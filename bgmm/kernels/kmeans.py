@@ -8,6 +8,9 @@ from bgmm.kernels.special import minimum
 from bgmm.kernels.tiles import TILE, accumulate, harden, new_scratch, place, score
 from bgmm.support.arrays import Array
 
+_STRIDE = np.uint64(0xE7037ED1A0B428DB)  # between the seeds of tries
+_WEIGHTS, _DISTANCES, _CHANCES, _LABELS, _FIELDS = range(5)  # what is kept for each row
+
 
 @helper
 def _uniform(seed: int, draw: int) -> float:
@@ -19,16 +22,37 @@ def _uniform(seed: int, draw: int) -> float:
 
 
 @helper
-def _draw_row(weights: Array, order: Array, distances: Array, spread: bool, uniform: float) -> int:
-    """Draw a row that is no centre yet: by squared distance if `spread`, otherwise evenly."""
-    mass, chosen = 0.0, 0
-    for row in range(len(weights)):
-        mass += weights[row] * (distances[row] if spread else distances[row] > 0)
-    mass *= uniform
+def _gather(
+    points: Array, width: int, weights: Array, order: Array, strips: Array, own: Array
+) -> int:
+    """Put the rows that have weight in strips, in an order, after a column of ones; count them.
+
+    `own` gets their weights. Rows of weight 0 fill the last strip.
+    """
+    count = 0
     for row in order:
-        chance = weights[row] * (distances[row] if spread else distances[row] > 0)
-        if chance > 0:
-            chosen, mass = row, mass - chance
+        if weights[row] > 0:
+            own[count], strips[count // LANES, 0, count % LANES] = weights[row], 1.0
+            for j in range(width - 1):
+                strips[count // LANES, np.uint64(j + 1), count % LANES] = points[row, j]
+            count += 1
+    for at in range(count, -(-count // LANES) * LANES):
+        own[at] = 0.0
+        for j in range(width):
+            strips[at // LANES, j, at % LANES] = 0.0
+    return count
+
+
+@helper
+def _draw_row(chances: Array, uniform: float) -> int:
+    """Draw a row in proportion to its chance."""
+    masses, chosen = splat(0.0), 0
+    for at in range(0, len(chances), LANES):
+        masses += load(chances, at)
+    mass = total(masses) * uniform
+    for row in range(len(chances)):
+        if chances[row] > 0:
+            chosen, mass = row, mass - chances[row]
             if mass < 0:
                 break
     return chosen
@@ -45,95 +69,119 @@ def _nearer(strips: Array, strip: int, centre: int, width: int, distances: Array
 
 
 @helper
-def _seed(
-    strips: Array,
-    weights: Array,
-    order: Array,
-    seed: int,
-    n_draws: int,
-    distances: Array,
-    sums: Array,
-) -> None:
-    """Choose rows as centres, and write them to `sums` as clusters of one row."""
-    width = sums.shape[1]
-    for row in range(len(distances)):
-        distances[row] = np.inf
+def _seed(strips: Array, width: int, rows: Array, seed: int, n_draws: int, sums: Array) -> None:
+    """Choose rows as centres, and write them to `sums` as clusters of one row.
+
+    A row that is no centre yet is drawn by its squared distance or, with no draws, evenly.
+    """
+    size = len(strips) * LANES
+    weights, distances, chances = rows[_WEIGHTS], rows[_DISTANCES], rows[_CHANCES]
+    for at in range(0, size, LANES):
+        store(distances, at, splat(np.inf))
+        store(chances, at, load(weights, at))
     for k in range(len(sums)):
         centre, least = 0, np.inf
         for draw in range(max(n_draws, 1) if k else 1):
-            row = _draw_row(
-                weights, order, distances, n_draws * k > 0, _uniform(seed, k + draw * len(sums))
-            )
-            left = splat(0.0)
-            for strip in range(len(strips) if n_draws > 1 else 0):
+            row, left = _draw_row(chances[:size], _uniform(seed, k + draw * len(sums))), splat(0.0)
+            for strip in range(len(strips) if k and n_draws > 1 else 0):
                 left += load(weights, strip * LANES) * _nearer(strips, strip, row, width, distances)
             if total(left) < least:
                 centre, least = row, total(left)
         for j in range(width):
             sums[k, j] = strips[centre // LANES, j, centre % LANES]
         for strip in range(len(strips)):
-            store(distances, strip * LANES, _nearer(strips, strip, centre, width, distances))
+            distance = _nearer(strips, strip, centre, width, distances)
+            store(distances, strip * LANES, distance)
+            if not n_draws:
+                distance = where(distance > 0.0, splat(1.0), distance)
+            store(chances, strip * LANES, load(weights, strip * LANES) * distance)
 
 
 @helper
-def _recentre(sums: Array, coefficients: Array) -> None:
+def _recentre(sums: Array, coefficients: Array, width: int) -> None:
     """Turn sums into scores that are highest for the nearest centre. An empty cluster stays put."""
     for k in range(len(sums)):
         if sums[k, 0] > 0:
             coefficients[k, 0], share = 0.0, 1 / sums[k, 0]
-            for j in range(1, sums.shape[1]):
+            for j in range(1, width):
                 coefficients[k, j] = sums[k, j] * share
                 coefficients[k, 0] -= 0.5 * coefficients[k, j] ** 2
-        for j in range(sums.shape[1]):
+        for j in range(width):
             sums[k, j] = 0.0
+
+
+@helper
+def _move(
+    strips: Array, pairs: Array, rows: Array, max_moves: int, centres: Array, scratch: Array
+) -> float:
+    """Take Lloyd's steps until no row moves; return a constant less half the sum of squares."""
+    sums, coefficients, weights, labels = centres[0], centres[1], rows[_WEIGHTS], rows[_LABELS]
+    for move in range(max_moves + 1):
+        _recentre(sums, coefficients, len(pairs))
+        moved = splat(0.0)
+        for first in range(0, len(strips), TILE):
+            tile = strips[first : first + TILE]
+            score(tile, pairs, coefficients, scratch)
+            for strip in range(len(tile)):
+                row = (first + strip) * LANES
+                weight = load(weights, row)
+                label = harden(scratch, strip, len(sums), weight)
+                moved += where(label == load(labels, row), splat(0.0), weight)
+                store(labels, row, label)
+            accumulate(tile, pairs, 0, len(pairs), scratch, sums)
+        if move and total(moved) == 0:
+            break
+    merit = 0.0
+    for k in range(len(sums)):
+        for j in range(len(pairs)):
+            merit += sums[k, j] * coefficients[k, j]
+    return merit
 
 
 @kernel
 def kmeans(
-    values: Array,
-    weights: Array,
+    points: Array,
+    widths: Array,
     orders: Array,
+    weights: Array,
     pairs: Array,
     samples: Array,
-    weightings: Array,
     seeds: Array,
-    n_draws: int,
-    max_moves: int,
+    effort: tuple[int, int, int],
     n_clusters: int,
     labels: Array,
-    merits: Array,
 ) -> None:
-    """Seed centres, assign rows, and move the centres until no row changes cluster.
+    """Write the tightest of some k-means partitions to `labels`, for the rows that have weight.
 
-    `values`, `weights` and `samples` are as in `sweep`, but `weightings` picks the weights.
-    `pairs` lists the ones and the leading columns to use, and `labels` (B, rows) gets the result.
-    Draws meet the rows in the `orders` (data sets or 1, rows).
-    Each centre is the best of `n_draws` rows drawn as in k-means++; with 0 it is any row.
-    `merits` (B,) gets a constant less half the sum of squares.
+    Parameters
+    ----------
+    points : (data sets, n, d)
+    widths, orders : (data sets,) and (data sets or 1, n)
+        How many axes to use, and the order in which draws meet the rows.
+    weights, labels : (B, n)
+    pairs : (1 + d, 2)
+        The ones and the axes, as statistics.
+    samples, seeds : (B,)
+    effort
+        The tries, the draws for each centre, and the most moves. Each centre is the best of its
+        draws, as in greedy k-means++; with none it is any row.
+    n_clusters : int
     """
-    sums, coefficients = np.empty((n_clusters, len(pairs))), np.empty((n_clusters, len(pairs)))
-    scratch = new_scratch(n_clusters)
+    (tries, n_draws, max_moves), n_strips = effort, -(-points.shape[1] // LANES)
+    buffer, rows = np.empty((n_strips, len(pairs), LANES)), np.empty((_FIELDS, n_strips * LANES))
+    centres, scratch = np.empty((2, n_clusters, len(pairs))), new_scratch(n_clusters)
     for fit in range(len(seeds)):
-        strips = values[min(samples[fit], len(values) - 1)]
-        row_weights, row_labels = weights[min(weightings[fit], len(weights) - 1)], labels[fit]
-        order = orders[min(samples[fit], len(orders) - 1)]
-        _seed(strips, row_weights, order, seeds[fit], n_draws, row_labels, sums)
-        for move in range(max_moves + 1):
-            _recentre(sums, coefficients)
-            moved = splat(0.0)
-            for first in range(0, len(strips), TILE):
-                tile = strips[first : first + TILE]
-                score(tile, pairs, coefficients, scratch)
-                for strip in range(len(tile)):
-                    row = (first + strip) * LANES
-                    weight = load(row_weights, row)
-                    label = harden(scratch, strip, len(sums), weight)
-                    moved += where(label == load(row_labels, row), splat(0.0), weight)
-                    store(row_labels, row, label)
-                accumulate(tile, pairs, 0, len(pairs), scratch, sums)
-            if move and total(moved) == 0:
-                break
-        merits[fit] = 0.0
-        for k in range(len(sums)):
-            for j in range(len(pairs)):
-                merits[fit] += sums[k, j] * coefficients[k, j]
+        of_set = min(samples[fit], len(points) - 1)
+        order, width, best = orders[min(samples[fit], len(orders) - 1)], widths[of_set] + 1, 0.0
+        count = _gather(points[of_set], width, weights[fit], order, buffer, rows[_WEIGHTS])
+        strips = buffer[: -(-count // LANES)]
+        for attempt in range(tries if count else 0):
+            seed = seeds[fit] + np.uint64(attempt) * _STRIDE
+            _seed(strips, width, rows, seed, n_draws, centres[0])
+            merit = _move(strips, pairs[:width], rows, max_moves, centres, scratch)
+            # Rounding must not choose between two tries that only number their clusters otherwise.
+            if not attempt or merit > best + 1e-9 * abs(best):
+                best, at = merit, 0
+                for row in order:
+                    if weights[fit, row] > 0:
+                        labels[fit, row], at = rows[_LABELS, at], at + 1

@@ -17,7 +17,7 @@ def log(values: Array, plus_one: bool = False) -> Array:
     flat = np.ascontiguousarray(values, float).reshape(-1)
     if len(flat) < LANES:
         flat = np.concatenate([flat, np.ones(LANES)])
-    out = np.empty(len(flat))
+    out, flat.flags.writeable = np.empty(len(flat)), False  # or each would be compiled apart
     _log(flat, float(plus_one), out)
     return out[: values.size].reshape(values.shape)
 

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
+from bgmm.kernels.inverses import invert
 from bgmm.kernels.simd import LANES, load, splat, total
 from bgmm.support.arrays import Array
 
@@ -25,23 +26,6 @@ def _dot(first: Array, second: Array) -> float:
     for j in range(np.uint64(whole), np.uint64(len(first))):
         value += first[j] * second[j]
     return value
-
-
-@helper
-def invert(matrix: Array, size: int) -> float:
-    """Invert a positive definite leading block in place; return the block's log-determinant."""
-    log_determinant, block = 0.0, range(np.uint64(size))  # unsigned, to spare checks of the sign
-    for i in block:
-        log_determinant += math.log(matrix[i, i])
-        inverse, matrix[i, i] = 1 / matrix[i, i], 1.0
-        for j in block:
-            matrix[i, j] *= inverse
-        for other in block:
-            if other != i:
-                factor, matrix[other, i] = matrix[other, i], 0.0
-                for j in block:
-                    matrix[other, j] -= factor * matrix[i, j]
-    return log_determinant
 
 
 @helper

@@ -5,7 +5,15 @@ import numpy as np
 from bgmm.kernels.compiler import helper, kernel
 from bgmm.kernels.simd import LANES, Vector, load, splat, store, total, where
 from bgmm.kernels.special import log
-from bgmm.kernels.tiles import TILE, accumulate, harden, new_scratch, normalise, place, score
+from bgmm.kernels.tiles import (
+    TILE,
+    accumulate,
+    harden,
+    new_scratch,
+    normalise,
+    place,
+    score,
+)
 from bgmm.support.arrays import Array
 
 UNKNOWN, ABSENT = -1, -2  # labels for a row that may join any cluster, and for one that joins none

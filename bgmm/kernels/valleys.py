@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bgmm.kernels.compiler import helper, kernel
-from bgmm.kernels.missing import invert
+from bgmm.kernels.inverses import invert
 from bgmm.support.arrays import Array
 
 _GRID = 25  # points from one centre to the other

@@ -1,19 +1,18 @@
 """Rows as points on standardised axes, and k-means partitions of them."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.em.passes import in_strips, pad
 from bgmm.families.protocol import BlockFamily
 from bgmm.kernels.kmeans import kmeans
 from bgmm.kernels.sweep import UNKNOWN
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, by_set
 from bgmm.support.pca import standardised
 
 MAX_MOVES = 30  # of the centres in one k-means
-_STRIDE = np.uint64(0xE7037ED1A0B428DB)  # between the seeds of tries
 _MANY_CELLS = 2**21  # from which a wide table is worth reducing to its axes
 _FEW_ROWS = 1000  # up to which decomposing a matrix of rows x rows takes no time to speak of
 
@@ -33,7 +32,7 @@ def seeds_for(seeds: Array | int, n_clusters: int, draws: Array | int = 0) -> Ar
 
 
 class Points:
-    """Coordinates packed for k-means.
+    """Coordinates for k-means.
 
     Parameters
     ----------
@@ -46,14 +45,11 @@ class Points:
 
     def __init__(self, parts: list[Array], weights: Array, orders: Array | None = None) -> None:
         self._orders = np.arange(weights.shape[-1])[None] if orders is None else orders
-        self.weights, self.n_axes = weights, sum(part.shape[-1] for part in parts)
-        n_sets = max(len(part) if part.ndim == 3 else 1 for part in parts)
-        self._values = in_strips(
-            lambda rows: (part[..., rows, :] for part in parts),
-            n_sets,
-            weights.shape[-1],
-            1 + self.n_axes,
-        )
+        self.weights, self._points = np.atleast_2d(weights), side_by_side(parts)
+        # Data sets of a low rank are padded with zeros, which need no arithmetic.
+        is_used, axes = self._points.any(axis=1), np.arange(1 + self._points.shape[2])
+        self._widths = (is_used * axes[1:]).max(axis=1, initial=0)
+        self._pairs = np.column_stack([0 * axes, axes]).astype(np.uint32)
 
     def partition(
         self,
@@ -62,7 +58,7 @@ class Points:
         samples: Array | None = None,
         random: bool = False,
         n_axes: int | None = None,
-        weights: Array | None = None,
+        members: Array | float = 1.0,
         tries: int = 1,
         greedy: bool = False,
     ) -> Array:
@@ -78,40 +74,28 @@ class Points:
             Take random rows as centres and stop, in place of k-means++ and Lloyd's moves.
         n_axes : int, optional
             Use only the leading axes.
-        weights : ndarray of shape (n,) or (B, n), optional
-            In place of the rows' own.
+        members : ndarray of bool, shape (B, n), optional
+            The only rows that take part.
         tries : int
             Each partition is the tightest of this many.
         greedy : bool
             Take each k-means++ centre as the best of a few draws.
         """
         samples = np.arange(len(seeds)) if samples is None else samples
-        weightings = samples if weights is None else np.arange(len(seeds))
-        weights = np.atleast_2d(self.weights if weights is None else weights)
-        columns = np.arange(1 + min(self.n_axes, n_axes or self.n_axes), dtype=np.uint32)
-        pairs, padded = np.column_stack([0 * columns, columns]), pad(weights)
-        streams = (seeds[:, None] + np.arange(tries, dtype=np.uint64) * _STRIDE).ravel()
-        labels, merits = np.empty((len(streams), padded.shape[1])), np.empty(len(streams))
-        n_draws = 2 + int(np.log(n_clusters)) if greedy else 1
-        draws_and_moves = (0, 0) if random else (n_draws, MAX_MOVES)
-        starts = samples.repeat(tries), weightings.repeat(tries), streams
-        rows = self._values, padded, self._orders, pairs
-        kmeans(*rows, *starts, *draws_and_moves, n_clusters, labels, merits)
-        if tries > 1:
-            labels = labels[tries * np.arange(len(seeds)) + _first_best(merits.reshape(-1, tries))]
-        found = labels[:, : weights.shape[1]].astype(np.int16)
-        if weights.all():
-            return found
-        return np.where(weights[np.minimum(weightings, len(weights) - 1)] > 0, found, UNKNOWN)
+        weights = by_set(self.weights, samples) * members
+        widths = np.minimum(self._widths, n_axes) if n_axes else self._widths
+        n_draws = 2 + int(math.log(n_clusters)) if greedy else 1
+        effort = (tries, 0, 0) if random else (tries, n_draws, MAX_MOVES)
+        labels, rows = np.full(weights.shape, UNKNOWN, np.int16), (widths, self._orders, weights)
+        kmeans(self._points, *rows, self._pairs, samples, seeds, effort, n_clusters, labels)
+        return labels
 
 
-def _first_best(merits: Array) -> Array:
-    """Return each row's first best try. Rounding must not choose between two that are the same.
-
-    They may number their clusters differently, and later seeds depend on those numbers.
-    """
-    best = merits.max(axis=1, keepdims=True)
-    return (merits >= best - 1e-9 * np.abs(best)).argmax(axis=1)
+def side_by_side(parts: list[Array]) -> Array:
+    """Join points (n, d_i) or (data sets, n, d_i) into one stack of doubles."""
+    shape = max(len(part) if part.ndim == 3 else 1 for part in parts), parts[0].shape[-2]
+    every = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts]
+    return np.concatenate(every, axis=2, out=np.empty((*shape, sum(p.shape[2] for p in every))))
 
 
 def standard_coordinates(

@@ -8,7 +8,7 @@ from bgmm.search.views import JOINT
 from bgmm.support.arrays import Array, by_set, concatenate, take
 from bgmm.support.pca import principal_scores
 
-_SPLITS, _MERGES = 3, 2  # of the most promising clusters, and of the closest pairs
+_MOVES = 2  # splits of the most promising clusters, or merges of the closest pairs
 SPLIT_TRIES = 2
 _MOST_FRESH_TRIES = 4
 _FAR_ROWS = 8  # that are tried as the seed of a small cluster
@@ -17,16 +17,15 @@ MAX_TRIES, _TRIED_ROWS = 10, 1200  # restarts cost little on few rows, and matte
 
 def distinct(k: int, starts: Starts) -> Starts:
     """Keep the first of the partitions that differ only in how their clusters are numbered."""
-    first_rows = (starts.state[:, None] == np.arange(k)[:, None]).argmax(axis=2)
-    names = np.column_stack([first_rows, np.tile([-1, -2], (len(first_rows), 1))])
-    canonical = np.take_along_axis(names, starts.state.clip(-1, k).astype(int), axis=1)
-    kept: dict[tuple[int, bytes], int] = {}
-    for at, (sample, labels) in enumerate(zip(starts.sample.tolist(), canonical, strict=True)):
-        kept.setdefault((sample, labels.tobytes()), at)
-    return take(starts, np.fromiter(kept.values(), int))
+    names = np.empty((len(starts.sample), k + 2), np.int32)
+    names[:, :k], names[:, k:] = _members(starts.state, k).argmax(axis=2), (-1, -2)
+    canonical = names[np.arange(len(names))[:, None], np.maximum(starts.state, -1)]
+    keys = zip(starts.sample.tolist(), map(bytes, canonical), strict=True)
+    kept = {key: at for at, key in reversed(list(enumerate(keys)))}
+    return starts if len(kept) == len(names) else take(starts, np.sort(list(kept.values())))
 
 
-def fresh(search: Search, k: int, sets: Array, inliers: Array | None = None) -> Starts:
+def fresh(search: Search, k: int, sets: Array, inliers: Array | float = 1.0) -> Starts:
     """Return a k-means partition of each view of each data set, or of some of its rows."""
     problem, n_rows = search.problem, search.problem.table.n_rows
     if k == 1:
@@ -52,7 +51,7 @@ def further(search: Search, k: int, sets: Array, draw: int) -> Starts:
     """Return one more k-means partition of each data set, going round the views."""
     names, seeds = list(search.views.named), seeds_for(search.problem.seeds[sets], k, 100 + draw)
     view = names[draw % len(names)]
-    labels = search.views.kmeans(view, k, seeds, sets, 1)
+    labels = search.views.kmeans(view, k, seeds, sets, 1, 1.0)
     return Starts.named(f"{view} k-means {draw + 1}", sets, labels)
 
 
@@ -61,7 +60,7 @@ def splits(search: Search, k: int, sets: Array, labels: Array, tries: int = SPLI
     halves, means = _halves(search, k, sets, _members(labels, k - 1), tries), search.views.means
     gains = _ward(*means(sets, halves == 0), *means(sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
-    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_SPLITS], 1):
+    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:3], 1):
         divided = np.where(halves[each, clusters] == 1, k - 1, noise_moved)
         parts.append(Starts.named(f"split {rank}", sets, divided))
     has_noise = (labels == k - 1).sum(axis=1) > 1
@@ -96,7 +95,7 @@ def merges(search: Search, k: int, sets: Array, labels: Array) -> Starts:
     sizes, means = search.views.means(sets, _members(labels, k + 1))
     first, second = np.triu_indices(k + 1, 1)
     costs = _ward(sizes[:, first], means[:, first], sizes[:, second], means[:, second])
-    ranked = enumerate(np.argsort(costs, axis=1, kind="stable").T[:_MERGES], 1)
+    ranked = enumerate(np.argsort(costs, axis=1, kind="stable").T[:_MOVES], 1)
     return concatenate(
         [merged(f"merge {rank}", sets, labels, first[at], second[at]) for rank, at in ranked]
     )
@@ -130,7 +129,7 @@ def even(search: Search, k: int, sets: Array) -> Starts:
 
 
 def _members(labels: Array, k: int) -> Array:
-    return labels[:, None] == np.arange(k)[:, None]
+    return labels[:, None] == np.arange(k, dtype=labels.dtype)[:, None]
 
 
 def _halves(search: Search, k: int, sets: Array, members: Array, tries: int) -> Array:

@@ -213,17 +213,15 @@ class Problem:
 
     def fits(self, structures: Sequence[Structure] | Array, n_clusters: int, sets: Array) -> Fits:
         """Return a fit for each of some data sets (B,), with one structure for all or one each."""
-        distinct = {structure: at for at, structure in enumerate(dict.fromkeys(structures))}
-        which = np.zeros(len(sets), int) + [distinct[structure] for structure in structures]
-        tied = np.zeros((len(distinct), len(self.blocks)), bool)
-        for name, family in self.families.items():
-            tied[:, self.blocks[name].position] = list(map(family.is_tied, distinct))
-        flags = [
-            (bool(s.select_columns), s.has_two_levels, s.noise, s.equal_weights) for s in distinct
-        ]
-        select, two_levels, noise, equal = np.array(flags, bool).reshape(-1, 4)[which].T.copy()
+        known = {own: self._flags(own) for own in dict.fromkeys(structures)}
+        flags = np.empty((4 + len(self.blocks), len(sets)), bool)
+        flags.T[:] = [known[own] for own in (structures if len(known) > 1 else known)] or False
+        (select, two_levels, noise, equal), tied = flags[:4], flags[4:].T.copy()
         # 3 rows may sum to a hair under 3, and one cluster without noise has no rival.
         least = self.options.min_cluster_size * (noise | (n_clusters > 1)) - 1e-9
-        return Fits(
-            np.asarray(sets, np.int64), least, tied[which], select, two_levels, noise, equal
-        )
+        return Fits(np.asarray(sets, np.int64), least, tied, select, two_levels, noise, equal)
+
+    def _flags(self, structure: Structure) -> list[Any]:
+        tied = [n in self.families and self.families[n].is_tied(structure) for n in self.blocks]
+        selection = bool(structure.select_columns), structure.has_two_levels
+        return [*selection, structure.noise, structure.equal_weights, *tied]

@@ -6,6 +6,7 @@ Runs are short and only rank the candidates. `finishing` takes the best ones fur
 import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,8 @@ def force(search: Search, k: int, sets: Array, *others: Starts) -> None:
 
 def _partitions(search: Search, k: int, sets: Array) -> Starts:
     below, known = search.sound(k - 1, sets), search.problem.table.known
-    inliers, parts = None, []
+    inliers: Any = 1.0
+    parts = []
     if len(below):
         labels = search.labels(k - 1, below)
         parts += [move(search, k, below, labels) for move in (moves.splits, moves.outliers)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bgmm.em.chunk import Chunk
-from bgmm.search.kmeans import Points, seeds_for, weights_with
+from bgmm.search.kmeans import Points, seeds_for, side_by_side, weights_with
 from bgmm.search.problem import Problem
 from bgmm.support.arrays import Array, by_set
 from bgmm.support.pca import principal_scores, standardised
@@ -46,7 +46,7 @@ class Views:
         for name, family in families.items():
             self.weights = self.weights * family.reliabilities(chunk.blocks[name])
         views = dict(pair for name in families for pair in _views_of(problem, name))
-        self.coordinates = _side_by_side([views[f"{name} block"][0] for name in families])
+        self.coordinates = side_by_side([views[f"{name} block"][0] for name in families])
         is_principal = all(family.is_principal for family in families.values())
         if not is_principal:
             self.coordinates = _on_own_axes(self.coordinates, self.weights)
@@ -65,12 +65,11 @@ class Views:
         self.workers = problem.workers if is_large else SERIAL
 
     def kmeans(
-        self, view: str, k: int, seeds: Array, sets: Array, tries: int, members: Array | None = None
+        self, view: str, k: int, seeds: Array, sets: Array, tries: int, members: Array | float
     ) -> Array:
         """Return a partition (B, n) of each of some data sets (B,), or of some of their rows."""
-        points, n_axes = self.named[view], k - 1 if view == LEADING else None
-        weights = None if members is None else members * by_set(np.atleast_2d(points.weights), sets)
-        return points.partition(k, seeds, sets, False, n_axes, weights, tries, greedy=True)
+        n_axes = k - 1 if view == LEADING else None
+        return self.named[view].partition(k, seeds, sets, False, n_axes, members, tries, True)
 
     def means(self, sets: Array, members: Array) -> tuple[Array, Array]:
         """Return the sizes (B, G) and means (B, G, d) of groups that are marked in (B, G, n)."""
@@ -119,11 +118,6 @@ def _stacked(sets: list[Array]) -> Array:
     for layer, points in zip(stack, sets, strict=True):
         layer[:, : points.shape[1]] = points
     return stack
-
-
-def _side_by_side(blocks: list[Array]) -> Array:
-    n_sets = max(map(len, blocks))
-    return np.dstack([np.broadcast_to(block, (n_sets, *block.shape[1:])) for block in blocks])
 
 
 def _on_own_axes(points: Array, weights: Array) -> Array:

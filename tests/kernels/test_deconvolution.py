@@ -10,7 +10,7 @@ from bgmm.kernels.simd import LANES
 from bgmm.kernels.student import DEGREES_OF_FREEDOM, infer_students, sum_students
 
 N_ROWS, WIDTH, K = 19 * LANES, 5, 3
-RANKS, SAMPLES = np.array([5, 5, 2, 5]), np.array([0, 0, 1, 0])
+RANKS, SAMPLES = np.array([5, 2]), np.array([0, 0, 1, 0])
 
 
 def matrices(rng, *shape):
@@ -56,7 +56,7 @@ def test_densities_and_moments(with_errors):
     means, scatters = rng.normal(size=(len(SAMPLES), K, WIDTH)), matrices(rng, len(SAMPLES), K)
     densities, sums = by_kernels(scores, errors, shares, means, scatters)
     for fit, k in np.ndindex(len(SAMPLES), K):
-        own, q = SAMPLES[fit], RANKS[fit]
+        own, q = SAMPLES[fit], RANKS[SAMPLES[fit]]
         rows = scores[own, :, :q], errors[own, :, :q, :q], shares[fit, k]
         expected, moments = by_the_textbook(*rows, means[fit, k, :q], scatters[fit, k, :q, :q])
         np.testing.assert_allclose(densities[fit, k], expected, rtol=1e-10)
