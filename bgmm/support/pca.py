@@ -1,7 +1,10 @@
 """Standardised columns, and their leading principal axes."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
+from scipy.special import ndtri
 
 from bgmm.support.arrays import Array
 from bgmm.support.workers import SERIAL, Workers
@@ -9,6 +12,7 @@ from bgmm.support.workers import SERIAL, Workers
 _EXACT_PER_AXIS, _ALWAYS_EXACT = 50, 100  # rows or columns, whichever are fewer
 _PART_COLUMNS, _MAX_PARTS = 4096, 16  # fixed, so that the number of threads changes no sum
 _POWER_STEPS, _ROUGH_STEPS, _SPARE_AXES = 6, 3, 12
+_NOISIEST = 0.95  # a quantile of the rows: the few beyond it are outliers
 
 
 def moments(cells: Array) -> tuple[Array, Array, Array]:
@@ -86,19 +90,33 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
-def count_signal(variances: Array, total: float, n_rows: int, width: int) -> int:
-    """Count the leading axes that exceed what the variance left after the earlier ones gives."""
-    for rank, variance in enumerate(variances.tolist()):
-        edge = total / (width - rank) * noise_edge(n_rows - 1 - rank, width - rank)
-        if variance <= edge * (1 + 1e-9):
-            return rank
-        total -= variance
-    return len(variances)
+def count_signal(
+    variances: Array, total: float, n_rows: int, width: int, unevenness: Array | float = 1.0
+) -> int:
+    """Count the leading axes that exceed what the variance left after the earlier ones gives.
+
+    `unevenness` (q,) says how much more of that variance the noisiest rows have than the average
+    row. In a wide table each of them would get an axis, as if the rows were so much fewer.
+    """
+    ranks = np.arange(len(variances))
+    left = (total - variances.cumsum() + variances) / np.maximum(width - ranks, 1)
+    edges = left * noise_edge((n_rows - 1 - ranks) / unevenness, width - ranks)
+    return int(np.append(variances <= edges * (1 + 1e-9), True).argmax())
 
 
-def noise_edge(n_rows: float, width: float) -> float:
+def unevenness(squared_lengths: Array, scores: Array, weights: Array, width: int) -> Array:
+    """Return that ratio (q,) before each axis of some scores (n, q), less what chance gives."""
+    squares = (scores**2).T[:, weights > 0]
+    left = (squared_lengths[weights > 0] - squares.cumsum(axis=0) + squares).clip(1e-300)
+    left *= weights[weights > 0]
+    at = int(_NOISIEST * (left.shape[1] - 1))
+    by_chance = ndtri(_NOISIEST) * np.sqrt(2 / np.maximum(width - np.arange(len(left)), 1))
+    return np.maximum(np.partition(left, at)[:, at] / left.mean(axis=1) - by_chance, 1)
+
+
+def noise_edge(n_rows: Any, width: Any) -> Any:
     """Return the Marchenko-Pastur edge: about the largest variance along any axis of unit noise."""
-    return (1 + (width / max(n_rows, 1)) ** 0.5) ** 2
+    return (1 + (width / np.maximum(n_rows, 1)) ** 0.5) ** 2
 
 
 def _without_rounding(squares: Array, axes: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.protocol import BlockFamily
 from bgmm.families.student import StudentT
 from bgmm.support.arrays import Array
-from bgmm.support.pca import count_signal, leading_axes, top_eigenpairs
+from bgmm.support.pca import count_signal, leading_axes, top_eigenpairs, unevenness
 from bgmm.support.workers import SERIAL, Workers
 from bgmm.transforms.factors import SCORES, FactorSpace, observed_products
 from bgmm.transforms.scaling import Scaled, apply_scalings, fit_scalings
@@ -84,7 +84,7 @@ class PrincipalComponents:
 
     def scores(self, ranks: Sequence[int]) -> list[tuple[Array, Array, Array | None]]:
         """Return the rows' scores, dimensions and rough errors at several ranks, for a search."""
-        projections = self.scaled.values.T @ self._axes[:, : max(ranks)]
+        projections = self._projections
         if self.scaled.missing is None:
             return [(projections[:, :q], np.full(len(projections), q), None) for q in ranks]
         coverage = observed_products(self.scaled, self._axes[:, : max(ranks)])
@@ -114,7 +114,11 @@ class PrincipalComponents:
         self._column_variances = np.einsum("pn,pn,n->p", values, values, shares)
         lost = 0.0 if missing is None else np.einsum("pn,n->p", missing, shares)
         self._observed = np.maximum(np.ones(len(values)) - lost, 0.05)
-        self.n_signal = count_signal(self.variances, self._column_variances.sum(), *self.shape)
+        self._projections, total = values.T @ self._axes, self._column_variances.sum()
+        ratios = self._robust / np.maximum(self.weights, 1e-300)
+        lengths = self._lengths if missing is None else np.einsum("pn,pn->n", values, values)
+        self._uneven = unevenness(lengths, self._projections, ratios, self.shape[1])
+        self.n_signal = count_signal(self.variances, total, *self.shape, self._uneven)
 
     def _impute_and_decompose(self) -> None:
         """Impute from the axes, or a block that some rows lack would count too little."""
@@ -122,6 +126,7 @@ class PrincipalComponents:
         np.copyto(values, self._axes[:, :rank] @ self.expected_scores(rank).T, where=missing)
         self._decompose()
         values[missing] = 0.0
+        self._projections = values.T @ self._axes
 
 
 class _Reweighted(PrincipalComponents):
@@ -141,6 +146,7 @@ class _Reweighted(PrincipalComponents):
             variances,
             np.average(self._lengths, weights=np.minimum(weights, self._robust)),
             *self.shape,
+            self._uneven,
         )
 
     def scores(self, ranks: Sequence[int]) -> list[tuple[Array, Array, Array | None]]:
