@@ -159,7 +159,6 @@ def _sharpened(choice: Choice, whole: Problem, sampled: Sampled) -> Choice:
     """Add the blocks that have no say in K to the fits of the others."""
     problem = replace(on_evidence(whole, sampled), needs_gaps=choice.search.problem.needs_gaps)
     search, k = carried_over(choice.search, problem, np.array([choice.at])), choice.n_clusters
-    for other in search.candidates:
-        if search.score(other)[0] < search.score(k)[0] < np.inf:
-            search.reject(other, problem.sets, Status.LEVELS_ALONE)
+    better = [at for at in search.candidates if search.score(at)[0] < search.score(k)[0] < np.inf]
+    search.reject(better, problem.sets, Status.LEVELS_ALONE)
     return choice._replace(search=search, at=0)

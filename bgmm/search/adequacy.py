@@ -19,7 +19,7 @@ from bgmm.transforms.components import MAX_RANK, PrincipalComponents
 from bgmm.transforms.scaling import Scaled
 
 _SCREENED = 1000  # columns of a wide block, by each of two measures, on which to search
-_DEPENDENT, _PLAINLY_DEPENDENT = 1.25, 1.5  # the residuals' leading variance, over that of noise
+_DEPENDENT = 1.25  # the residuals' leading variance, over that of noise
 _ROWS_PER_GROUP = 5
 _ROWS_PER_UNCOUNTED, _MOST_GROUPS = 20, 200  # where every axis that was computed is above noise
 _TESTED_ROWS, _TESTED_COLUMNS = 2000, 32
@@ -60,10 +60,10 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     bound = _along_scores(components.scaled, scores, memberships) / noise_edge(
         n_rows - count, width
     )
-    if bound <= _PLAINLY_DEPENDENT:  # it is quick, and nearly always enough
+    if bound <= _DEPENDENT:  # it is quick, and nearly always enough
         clusters = _clusters(components.scaled, memberships, np.ones(width, bool))
         bound = _dependence(clusters, slice(None), n_rows)
-    return _CORRELATED if bound > _PLAINLY_DEPENDENT else None
+    return _CORRELATED if bound > _DEPENDENT else None
 
 
 def screened(components: PrincipalComponents) -> dict[str, Array]:

@@ -55,7 +55,7 @@ def finish(rough: Search, at: int, whole: Problem, keep_k: bool = False) -> tupl
         elif has_new_rows:
             _continue(final, rough, k, {at: [_allowed(whole, leader.structure)]}, _no_passes(whole))
         if keep_k and final.score(k)[0] < best < np.inf:
-            final.reject(k, whole.sets, Status.REPEATED_ROWS)
+            final.reject([k], whole.sets, Status.REPEATED_ROWS)
     if sound and np.isinf(final.best_score()[0]):
         _force(final, rough, sound[0], at)
     # A rough run still says something unless it has been redone, or would win by stopping early.

@@ -11,27 +11,16 @@ from bgmm.support.arrays import Array
 
 
 def require_gaps(search: Search, sets: Array, every_k: bool = False) -> None:
-    """Reject each data set's best fit until a gap separates every pair of its clusters.
+    """Go down in K, and reject each data set's best fit until gaps separate all its clusters.
 
-    The pair with the least of a gap is merged, as a start for K - 1. The lowest K is always left.
-    With `every_k`, the best fit of each K is judged.
+    The pair with the least of a gap is merged, as a start for K - 1. The fits with more clusters
+    only cut a rejected one further, and go with it. With `every_k`, each K is judged on its own.
+    The lowest K is always left.
     """
-    lowest = search.candidates[0]
-    # The score of the last fit that had gaps; a better one must be judged anew.
-    passed = {k: np.full(len(search.problem.seeds), np.inf) for k in search.candidates}
-    while True:
-        best_k = search.best_k()[sets]
-        waiting = {
-            k: sets[(every_k | (best_k == k)) & (search.score(k)[sets] < passed[k][sets])]
-            for k in passed
-            if k > lowest
-        }
-        k = max((k for k in waiting if len(waiting[k])), default=0)
-        if not k:
-            return
-        passed[k][waiting[k]] = search.score(k)[waiting[k]]
-        failed = _reject_and_merge(search, k, waiting[k])
-        passed[k][failed] = np.inf
+    for k in search.candidates[:0:-1]:
+        judged = search.sound(k, sets if every_k else sets[search.best_k()[sets] == k])
+        if len(judged) and len(failed := _reject_and_merge(search, k, judged)) and not every_k:
+            search.reject(range(k + 1, max(search.candidates) + 1), failed, Status.NO_GAP)
 
 
 def veto_without_gaps(search: Search, previous: Array, fits: Fits) -> Array:
@@ -48,7 +37,7 @@ def _reject_and_merge(search: Search, k: int, sets: Array) -> Array:
     found = search.valleys(sets, responsibilities).reshape(len(sets), -1)
     failed = found.max(axis=1) > GAP
     if failed.any():
-        search.reject(k, sets[failed], Status.NO_GAP)
+        search.reject([k], sets[failed], Status.NO_GAP)
         if k > 2 and k - 1 in search.candidates:
             pairs = np.divmod(found[failed].argmax(axis=1), k)
             labels = responsibilities[failed].argmax(axis=2)

@@ -60,7 +60,7 @@ def splits(search: Search, k: int, sets: Array, labels: Array, tries: int = SPLI
     halves, means = _halves(search, k, sets, _members(labels, k - 1), tries), search.views.means
     gains = _ward(*means(sets, halves == 0), *means(sets, halves == 1))
     noise_moved, each, parts = np.where(labels == k - 1, k, labels), np.arange(len(sets)), []
-    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:3], 1):
+    for rank, clusters in enumerate(np.argsort(-gains, axis=1, kind="stable").T[:_MOVES], 1):
         divided = np.where(halves[each, clusters] == 1, k - 1, noise_moved)
         parts.append(Starts.named(f"split {rank}", sets, divided))
     has_noise = (labels == k - 1).sum(axis=1) > 1

@@ -66,10 +66,9 @@ class RankedScores:
         """Rule out clusters where the axes are those of noise, on which rows clump by chance."""
         is_alone = len(self.problem.families) == 1 and not self.problem.n_known
         noise = [at for at, t in self._tables.items() if t.shape[1] > t.shape[0] and not t.n_signal]
-        for k in search.candidates[1:] if is_alone and noise else ():
-            search.reject(
-                k, np.flatnonzero(np.isin(self.origins, noise)), Status.NO_AXIS_ABOVE_NOISE
-            )
+        if is_alone and noise:
+            sets = np.flatnonzero(np.isin(self.origins, noise))
+            search.reject(search.candidates[1:], sets, Status.NO_AXIS_ABOVE_NOISE)
 
     def vote(self, search: Search, origin: int) -> Choice:
         """Choose the rank whose partition agrees best with the others that have several clusters.

@@ -4,7 +4,7 @@ The default, the paper's methods, simulations and refits differ only in the star
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -169,12 +169,11 @@ class Search:
         With `short`, a run that cannot catch its data set's leader is dropped early. A start
         may bring the `rejection` (B,) of an earlier stage, as in `Step`.
         """
-        rows, every = self.problem.rows, np.broadcast_to(objects(structures), starts.sample.shape)
+        rows, is_shared = self.problem.rows, len(structures) == 1
+        every = objects(structures).repeat(len(starts.sample) if is_shared else 1)
         for at in slices(len(every), max(1, _BATCH_CELLS // (k * rows.product.n_statistics))):
             some = take(starts, at)
-            fits = self.problem.fits(
-                structures if len(structures) == 1 else every[at], k, some.sample
-            )
+            fits = self.problem.fits(structures if is_shared else every[at], k, some.sample)
             first = rows.first_step(self.statistics(k, some), fits)
             if rejection is not None:
                 np.maximum(first.rejection, rejection[at], out=first.rejection)
@@ -218,11 +217,12 @@ class Search:
         if len(sound := sound[self.leaders[k].runs.status[sound] == Status.OUTPACED]):
             self.resume(k, sound, rules)
 
-    def reject(self, k: int, sets: Array, status: Status) -> None:
-        """Rule out all runs so far with K clusters on some data sets."""
-        self.leaders[k].runs.score[sets] = np.inf
+    def reject(self, values_of_k: Container[int], sets: Array, status: Status) -> None:
+        """Rule out all runs so far with some K on some data sets."""
+        for k in (k for k in self.leaders if k in values_of_k):
+            self.leaders[k].runs.score[sets] = np.inf
         is_named = np.bincount(sets, minlength=len(self.problem.seeds)) > 0
-        for runs in (runs for runs in self.log if runs.n_clusters[0] == k):
+        for runs in (runs for runs in self.log if int(runs.n_clusters[0]) in values_of_k):
             ruled_out = is_named[runs.sample] & ~is_rejected(runs.status)
             runs.status[ruled_out], runs.score[ruled_out] = status.value, np.inf
 

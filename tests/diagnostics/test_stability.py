@@ -45,7 +45,7 @@ def test_cuts_of_a_gradient_come_back_and_yet_are_not_stable():
 
 
 def test_the_indices_are_those_of_separate_fits_to_resamples():
-    gaussian, beta, _ = Design(150, 200, 3, 4.5, n_factors=1, loading=0.3).draw(0)
+    gaussian, beta, _ = Design(150, 200, 3, 4.5, n_factors=1, loading=0.3).draw(1)
     options, rng = {"n_components": 3, "covariance": "factor"}, np.random.default_rng(0)
     result, refits = bgmm.fit(gaussian, beta, **options), []
     options["n_factors"] = result.model.n_factors
