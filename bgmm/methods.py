@@ -18,7 +18,7 @@ from bgmm.search.options import MAX_CLUSTERS, Options
 from bgmm.search.problem import Problem
 from bgmm.search.ranks import Choice, RankedScores
 from bgmm.search.search import Search
-from bgmm.search.split_merge import carried_over, from_default_starts
+from bgmm.search.split_merge import carried_over, from_default_starts, split_and_merge
 from bgmm.search.steps import Steps, from_given_starts
 from bgmm.support.arguments import amount, as_seed, one_of, switch, whole_number
 from bgmm.support.arrays import Array
@@ -73,9 +73,10 @@ def _independent_columns(problem: Problem, sets: Array, table: PrincipalComponen
 
 def search_k(problem: Problem, sets: Array) -> Search:
     """Search K and the structure on some data sets, from the default starts or the given ones."""
-    if problem.options.has_default_starts:
-        return from_default_starts(Search(problem), sets)
-    return from_given_starts(problem, sets)
+    if not problem.options.has_default_starts:
+        return from_given_starts(problem, sets)
+    search = from_default_starts(Search(problem), sets)
+    return search if problem.needs_gaps else split_and_merge(search, sets)  # gaps bring their own
 
 
 def gaussian_first(steps: Steps) -> None:

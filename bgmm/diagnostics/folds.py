@@ -42,22 +42,22 @@ def folds_of(result: Result) -> Folds:
 
 def folds_by_level(result: Result, codes: Mapping[int, Array]) -> dict[int, Folds]:
     """Cluster the rows afresh without each fold, and match the fits to a partition at each K."""
-    with Workers(1):  # which holds BLAS to one thread, so that its rounding is the same
-        fresh = FreshSearch.of(result)
-        held_out = _dealt(result.diagnostic_rows.codes, result.options.seed)
-        held_out = held_out[(~held_out).any(axis=1)]
-        weights = fresh.weights * ~held_out
+    held_out = _dealt(result.diagnostic_rows.codes, result.options.seed)
+    held_out = held_out[(~held_out).any(axis=1)]
+    found = {k: Folds(held_out, np.full(held_out.shape, -1), held_out * np.nan) for k in codes}
+
+    def refit(part: slice) -> None:
+        weights = fresh.weights * ~held_out[part]
         weights *= fresh.weights.sum() / weights.sum(axis=1, keepdims=True)
-        found = {k: Folds(held_out, np.full(weights.shape, -1), weights * np.nan) for k in codes}
-        for part in slices(len(weights), batch_size(fresh.cells_per_search)):
-            search = fresh.search(weights[part], list(codes))
-            for k, folds in found.items():
-                if len(sound := search.sound(k)):
-                    at = part.start + sound
-                    shares = search.responsibilities(k, sound)
-                    folds.labels[at], folds.support[at] = _matched(
-                        codes[k], shares, k, fresh.weights
-                    )
+        search = fresh.search(weights, list(codes))
+        for k, folds in found.items():
+            if len(sound := search.sound(k)):
+                matched = _matched(codes[k], search.responsibilities(k, sound), k, fresh.weights)
+                folds.labels[part.start + sound], folds.support[part.start + sound] = matched
+
+    with Workers() as workers:
+        fresh = FreshSearch.of(result)
+        workers.map(refit, slices(len(held_out), batch_size(fresh.cells_per_search)))
     return found
 
 

@@ -11,7 +11,7 @@ from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.simulation import NullModel, unweighted
 from bgmm.search.problem import Problem
 from bgmm.search.search import Search, Starts
-from bgmm.search.split_merge import from_default_starts
+from bgmm.search.split_merge import from_default_starts, split_and_merge
 from bgmm.support.arrays import Array
 
 _RUNS = 6  # of one data set, that share a batch
@@ -118,7 +118,7 @@ def _search(problem: Problem, k: int, start: Array | None) -> _Searched:
     if start is not None:
         starts = Starts.named("fitted model", sets, start.repeat(len(sets), axis=0))
         search.run(k, starts, problem.structures(k), rules)
-    from_default_starts(search, sets)
+    split_and_merge(from_default_starts(search, sets), sets)
     for n_clusters in (k, k + 1):
         search.resume(n_clusters, search.sound(n_clusters), rules)
     both, gains = search.sound(k + 1, search.sound(k)), np.zeros(len(sets))

@@ -13,20 +13,24 @@ from bgmm.diagnostics.result import Result
 from bgmm.diagnostics.simulation import Cloud
 from bgmm.em.chunk import Chunk
 from bgmm.em.stopping import StoppingRules
+from bgmm.families.continuous import continuous_among
 from bgmm.families.structure import AUTO, Structure
+from bgmm.methods import search_k
+from bgmm.search.adequacy import screened
 from bgmm.search.problem import Problem
 from bgmm.search.search import Search, Starts
-from bgmm.search.split_merge import ends, from_default_starts, levels_from, rough_rules
+from bgmm.search.split_merge import ends, levels_from, rough_rules
 from bgmm.support.arguments import stream, whole_number
 from bgmm.support.arrays import Array, slices
-from bgmm.transforms.components import ResampledSpace
+from bgmm.transforms.components import PrincipalComponents, ResampledSpace
 
 _TOLERANCE = 0.005  # in log-likelihood: a parameter is then within a tenth of a standard error
 _MAX_PASSES = 500
 _SEARCHED_ROWS, _PER_CLUSTER = 1500, 50
 _LEAST_DRAWN = 0.3  # of the smallest cluster: a resample may hold so little of it, and no collapse
+_PASSES = 10  # of a refit. Only cuts of one cloud are still moving by then
 _LAST_PASSES = 5  # over all rows, after a search of some
-_RUNS = 3  # of one weighting, that share a batch
+_TWIN_COLUMNS = 500  # of a block
 
 
 def restated(result: Result, structure: Structure | None = None) -> tuple[Problem, Problem]:
@@ -36,7 +40,9 @@ def restated(result: Result, structure: Structure | None = None) -> tuple[Proble
     """
     sample, options, (whole, _) = result.diagnostic_rows, result.options, result.problem()
     whole = replace(whole, structure=structure or result.model.structure, tries=1).with_options(
-        criterion=options.criterion if options.criterion == "ICL" else "BIC"
+        criterion=options.criterion if options.criterion == "ICL" else "BIC",
+        init=AUTO,
+        algorithm=None,
     )
     rows = sample.scored._replace(weights=sample.weights * (result.n / sample.weights.sum()))
     return whole.on(
@@ -124,27 +130,23 @@ class FreshSearch:
     @property
     def cells_per_search(self) -> int:
         """About the size of the largest array that the search of one weighting needs."""
-        per_run = max(self.problem.product.n_statistics, len(self.searched.rows))
-        return (self.anchor + 2) * max(_RUNS * per_run, len(self.weights))
+        sizes = self.problem.product.n_statistics, len(self.weights), 2 * len(self.searched.rows)
+        return (self.anchor + 1) * max(sizes)
 
     def search(self, weights: Array, values_of_k: Sequence[int]) -> Search:
         """Search B weightings (B, n), each as one data set."""
         sets = self.problem.table.whole._replace(weights=weights)
         for space in self.spaces:
             sets = sets.with_blocks(space.blocks(weights))
-        problem, some = (
-            self.problem.with_options(n_components=(self.anchor,)),
-            self.searched.of(sets),
-        )
-        rough = from_default_starts(Search(problem.on(some)), np.arange(len(weights)))
+        some, short = self.searched.of(sets), replace(self.problem.options.rules, max_iter=_PASSES)
+        problem = self.problem.with_options(n_components=(self.anchor,), rules=short)
+        rough = search_k(problem.on(some), np.arange(len(weights)))
         for last in ends(self.anchor, values_of_k):
             list(levels_from(rough, self.anchor, _labels(rough, self.anchor).clip(0), last))
         if some is sets:
             return rough
-        search, rules = (
-            Search(problem.on(sets)),
-            replace(rough_rules(problem), max_iter=_LAST_PASSES),
-        )
+        search = Search(problem.on(sets))
+        rules = replace(rough_rules(problem), max_iter=_LAST_PASSES)
         for k in values_of_k:
             sound = rough.sound(k)
             search.run(k, rough.from_leaders(k, sound), rough.leading(k, sound).structure, rules)
@@ -158,14 +160,19 @@ class FreshSearch:
 
     def twin(self, rng: np.random.Generator) -> FreshSearch:
         """Return the search on a single cloud with the table's means and covariance."""
-        problem = self.problem.on(Chunk(self._cloud.draw(rng), self.weights))
-        return FreshSearch(
-            problem, [space.twin(rng) for space in self.spaces], self.searched, self.anchor
-        )
+        problem = self._cloud.problem.on(Chunk(self._cloud.draw(rng), self.weights))
+        return replace(self, problem=problem, spaces=[space.twin(rng) for space in self.spaces])
 
     @functools.cached_property
     def _cloud(self) -> Cloud:
-        return Cloud(self.problem)
+        """Of a wide table, it has the columns along which a cut would come back."""
+        problem, rows = self.problem, self.problem.table.whole
+        families = continuous_among(problem.families)
+        if any(rows.width(name) > _TWIN_COLUMNS for name in families):
+            problem = problem.on_columns(
+                screened(PrincipalComponents(families, rows), _TWIN_COLUMNS)
+            )
+        return Cloud(problem)
 
 
 def _labels(search: Search, k: int) -> Array:

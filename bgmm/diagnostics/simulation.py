@@ -25,7 +25,8 @@ class Cloud:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._chunk, self._families = (chunk := problem.table.whole), problem.families
+        self.problem, self._families = problem, problem.families
+        self._chunk = chunk = problem.table.whole
         self._continuous = continuous_among(self._families)
         if self._continuous:
             self._scalings, scaled, _ = fit_scalings(self._continuous, chunk, SERIAL)
@@ -43,9 +44,7 @@ class Cloud:
         if self._continuous:
             values = self._root @ rng.standard_normal((self._root.shape[1], self._chunk.n_rows))
             blocks |= undo_scalings(self._scalings, values)
-        return {
-            name: _with_missing(cells, self._chunk.blocks[name]) for name, cells in blocks.items()
-        }
+        return {name: _with_missing(own, self._chunk.cells(name)) for name, own in blocks.items()}
 
     def _draw_alone(self, name: str, rng: np.random.Generator) -> Array:
         try:

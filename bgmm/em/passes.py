@@ -108,7 +108,7 @@ def sum_by_label(
     """Sum the statistics by given labels (B, all rows); a negative label leaves its row out."""
     given = labels[:, packed.offset : packed.offset + packed.n_rows]
     packed = packed._replace(known=pad(np.where(given < 0, ABSENT, given), ABSENT))
-    flat = np.zeros((len(labels), n_clusters, len(product.pairs)))
+    flat = np.zeros((len(labels), n_clusters, 1))
     guesses = (term.first_guess(samples, n_clusters) for term in product.latent_terms.values())
     return expect(packed, product, Coefficients(flat, tuple(guesses)), samples)
 

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 
 # Spreadsheets may split an unquoted cell at these, which would expose the rest as a formula.
@@ -39,8 +40,11 @@ def write_csv(frame: pd.DataFrame, path: str | PathLike[str], *, index: bool = T
         if not pd.api.types.is_numeric_dtype(dtype):
             cells = [_escape_cell(cell) for cell in table.iloc[:, position].tolist()]
             table.isetitem(position, pd.Series(cells, index=table.index, dtype=object))
+    quoting = _quoting(table)
+    for position in np.flatnonzero(table.dtypes == np.float64):  # Python prints them faster
+        table.isetitem(position, table.iloc[:, position].astype(object))
     with atomic_path(path) as draft:
-        table.to_csv(draft, index=False, quoting=_quoting(table), lineterminator="\n")
+        table.to_csv(draft, index=False, quoting=quoting, lineterminator="\n")
 
 
 @contextmanager

@@ -84,7 +84,7 @@ def sweep(
         Statistics from here on are summed with each row in its likeliest cluster alone.
     samples : (B,)
         Which data set and weighting each fit reads, where there are several.
-    coefficients : (B, K, statistics)
+    coefficients : (B, K, statistics or fewer)
     scores : (2, B), output
         Log-likelihood and entropy.
     stats : (B, K, statistics), optional output, added to
@@ -101,7 +101,7 @@ def sweep(
         is_weighted = _is_weighted(weights, weight_start)
         for first in range(0, n_strips, TILE):
             tile = strips[first : first + TILE]
-            score(tile, pairs, coefficients[fit], scratch)
+            score(tile, pairs[: coefficients.shape[2]], coefficients[fit], scratch)
             masses = splat(1.0)  # under weights of 0 and 1, their product needs one logarithm
             for strip in range(len(tile)):
                 row, overall = (first + strip) * LANES, fit * n_strips + first + strip

@@ -18,7 +18,7 @@ from bgmm.support.pca import leading_axes, noise_edge, principal_scores
 from bgmm.transforms.components import MAX_RANK, PrincipalComponents
 from bgmm.transforms.scaling import Scaled
 
-_SCREENED = 1000  # columns of a wide block, by each of two measures, on which to search
+_SCREENED = 2000  # columns of a block, on which to search
 _DEPENDENT = 1.25  # the residuals' leading variance, over that of noise
 _ROWS_PER_GROUP = 5
 _ROWS_PER_UNCOUNTED, _MOST_GROUPS = 20, 200  # where every axis that was computed is above noise
@@ -66,18 +66,18 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     return _CORRELATED if bound > _DEPENDENT else None
 
 
-def screened(components: PrincipalComponents) -> dict[str, Array]:
+def screened(components: PrincipalComponents, most: int = _SCREENED) -> dict[str, Array]:
     """Return the positions of each wide block's most bimodal columns, and its most correlated."""
     found, space = {}, components.space(components.n_leading)
     blocks = space.by_block(components.scaled.values.T).items()
     for (name, cells), axes in zip(blocks, space.by_block(space.loadings.T).values(), strict=True):
-        if cells.shape[1] > 2 * _SCREENED:
+        if cells.shape[1] > most:
             second, third, fourth = (
                 np.einsum(",".join(["np"] * m) + "->p", *[cells] * m) for m in (2, 3, 4)
             )
             # Kurtosis less squared skewness is least for two points.
             measures = (fourth * second - third**2) / (second**3 + 1e-300), -(axes**2).sum(axis=0)
-            found[name] = np.unique([np.argsort(measure)[:_SCREENED] for measure in measures])
+            found[name] = np.unique(np.argsort(measures)[:, : most // 2])
     return found
 
 

@@ -30,13 +30,11 @@ def rough_rules(problem: Problem) -> StoppingRules:
 
 
 def from_default_starts(search: Search, sets: Array) -> Search:
-    """Go up in K, each from fresh partitions and from splits of the last; then split and merge."""
+    """Go up in K, each from fresh partitions and from splits of the last."""
     for k, climbing in search.climb(sets):
         short_runs(search, k, _partitions(search, k, climbing))
     if len(sets):
         force(search, search.candidates[0], sets[np.isinf(search.best_score()[sets])])
-    if not search.problem.needs_gaps:  # which has merges of its own
-        _split_and_merge(search, sets)
     return search
 
 
@@ -89,12 +87,13 @@ def _partitions(search: Search, k: int, sets: Array) -> Starts:
     below, known = search.sound(k - 1, sets), search.problem.table.known
     inliers: Any = 1.0
     parts = []
+    if k > 1 and k - 1 not in search.leaders:
+        below, labels = sets, moves.further(search, k - 1, sets, 0).state
+    elif len(below) and ((labels := search.labels(k - 1, below)) == k - 1).any():
+        inliers = np.ones((len(sets), labels.shape[1]), bool)
+        inliers[np.isin(sets, below)] = labels < k - 1  # k-means would spend centres on the noise
     if len(below):
-        labels = search.labels(k - 1, below)
         parts += [move(search, k, below, labels) for move in (moves.splits, moves.outliers)]
-        if (labels == k - 1).any():  # k-means would spend its centres on the noise
-            inliers = np.ones((len(sets), labels.shape[1]), bool)
-            inliers[np.isin(sets, below)] = labels < k - 1
     if known is not None and k == search.problem.n_known:
         parts.append(Starts.named("known labels", sets, np.tile(known, (len(sets), 1))))
     return concatenate([moves.fresh(search, k, sets, inliers), *parts])
@@ -125,7 +124,7 @@ def _plainest(problem: Problem, k: int) -> Structure:
     return first._replace(noise=last.noise, select_columns=not is_open and first.select_columns)
 
 
-def _split_and_merge(search: Search, sets: Array) -> None:
+def split_and_merge(search: Search, sets: Array) -> Search:
     """Split a cluster of the best fit and merge two again, while that gives a better one."""
     has_split = True
     while len(sets):
@@ -138,6 +137,7 @@ def _split_and_merge(search: Search, sets: Array) -> None:
             _merge_into(search, k - 1, at_k)
         after = search.best_score()
         sets, has_split = sets[after[sets] < before[sets] - search.problem.margin], False
+    return search
 
 
 def _merge_into(search: Search, k: int, sets: Array) -> None:
