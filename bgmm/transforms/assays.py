@@ -10,11 +10,12 @@ from bgmm.families.categorical import Categorical
 from bgmm.families.gaussian import Bounded, Gaussian
 from bgmm.families.protocol import LARGEST, BlockFamily
 from bgmm.families.stored import Entries
+from bgmm.kernels.logarithm import log
 from bgmm.support.arrays import Array
 from bgmm.transforms.links import Asinh, Assay, Logit, probed, sorted_columns
 
 FEWEST_GENES = 20  # with fewer columns, a row's total is as likely its signal as its depth
-# Logs of fewer reads than this are biased by the depth, so it is added to the shallow rows' counts.
+# Logs of fewer reads than this are biased by the depth, so a shallow row's are scaled linearly.
 _PSEUDOCOUNT, _SHALLOW = 4.0, 0.1
 # A gene with a greater share of all reads, or more deviations out, sways a row's depth no more.
 _DOMINANT, _OUTLYING = 0.01, 10
@@ -28,9 +29,10 @@ _SIGNIFICANT = 0.001  # the threshold of Lee et al. (2002), for binding
 class Counts(Assay):
     """Read counts, with a row for each sample: ``custom={name: (bgmm.Counts(), table)}``.
 
-    They are modelled as log2(count / depth + pseudocount). A row's depth is its total over that of
-    the fitted means in the columns that it has, so it needs no other row. No one gene, such as a
-    globin, can dominate that total.
+    They are modelled by the generalised log, log2((x + sqrt(x² + 4 c²)) / 2), of x = count / depth
+    with a pseudocount c. Unlike log2(x + c) it is straight at 0, so that a few reads have the same
+    mean at any depth. A row's depth is its total over that of the fitted means in the columns that
+    it has, so it needs no other row. No one gene, such as a globin, can dominate that total.
 
     Attributes
     ----------
@@ -73,12 +75,13 @@ class Counts(Assay):
     def to_line(self, cells: Array) -> tuple[Array, Array | None]:
         """Return the values, and the log slopes at each row's depth."""
         depths = self.depths(cells)[:, None]
-        logs = np.log(cells / depths + self.pseudocount)
-        return logs / np.log(2), -logs - np.log(np.log(2) * depths)
+        scaled = cells / depths
+        roots = np.sqrt(scaled**2 + 4 * self.pseudocount**2)
+        return log((scaled + roots) / 2) / np.log(2), -log(np.log(2) * depths * roots)
 
     def from_line(self, values: Array) -> Array:
         """Return counts at the median depth."""
-        return np.round(np.exp2(values) - self.pseudocount).clip(0)
+        return np.round(np.exp2(values) - self.pseudocount**2 * np.exp2(-values)).clip(0)
 
     def noisiness(self, cells: Array) -> Array:
         """Scale the Poisson part of the columns' variances by each row's depth."""
@@ -99,8 +102,8 @@ class Counts(Assay):
     def in_words(self) -> str:
         """Give the formula."""
         return (
-            "held read counts, which were divided by each row's depth and put on a log scale, as "
-            f"log2(count / depth + {self.pseudocount:.3g})"
+            "held read counts, which were divided by each row's depth and put on a generalised "
+            f"log scale, with a pseudocount of {self.pseudocount:.3g}"
         )
 
 

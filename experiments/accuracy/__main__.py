@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bgmm.support.workers import usable_cores
-from experiments.accuracy import checks, scores
+from experiments.accuracy import checks, counts, scores
 from experiments.accuracy.peers import (
     LARGEST_K,
     PEERS,
@@ -156,6 +156,14 @@ def _yeast(options: argparse.Namespace) -> Captioned:
     yield checks.yeast(_folder()), caption
 
 
+def _counts(options: argparse.Namespace) -> Captioned:
+    caption = (
+        f"Read counts, {OVER_SEEDS}: mean ARI as they are and as log2 counts at the median depth, "
+        f"and the other rows at {counts.FOLD} times the depth and thinned by as much."
+    )
+    yield counts.read_counts(_folder()), caption
+
+
 def _simulations(options: argparse.Namespace) -> Captioned:
     """The study of `experiments.paper --default-only`, so that each reuses the other's results."""
     comparison = design_comparison(built_in_groups(), options.auto_reps, options.mclust_reps)
@@ -189,6 +197,7 @@ SECTIONS = {
     "twins": _twins,
     "repeatability": _repeatability,
     "yeast": _yeast,
+    "counts": _counts,
     "simulations": _simulations,
 }
 

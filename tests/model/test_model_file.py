@@ -206,12 +206,14 @@ def test_the_version_3_file_predicts_what_scipy_does():
 def test_the_version_4_file_predicts_what_scipy_does():
     counts = np.array([[90.0, 25, 600], [700, 30, 2000], [11, 9, 0]])
     depths = (counts / [100, 50, 850]).mean(axis=1, keepdims=True)  # each gene is over the cap
-    shifted = counts[:, :2] / depths + 4
+    scaled = counts[:, :2] / depths
+    logs = (np.arcsinh(scaled / 8) + np.log(4)) / np.log(2)
     densities = [
-        weight * stats.norm(means, np.sqrt([0.5, 0.25])).pdf(np.log2(shifted)).prod(axis=1)
+        weight * stats.norm(means, np.sqrt([0.5, 0.25])).pdf(logs).prod(axis=1)
         for weight, means in [(0.6, [7, 5]), (0.4, [6, 6])]
     ]
-    expected = np.log(np.sum(densities, axis=0) / (np.log(2) * shifted * depths).prod(axis=1))
+    slopes = 1 / (np.log(2) * np.hypot(scaled, 8) * depths)
+    expected = np.log(np.sum(densities, axis=0) * slopes.prod(axis=1))
     table = pd.DataFrame(counts, columns=["A", "B", "other"])
     assert_allclose(bgmm.load(VERSION_4).score_samples(table), expected)
 

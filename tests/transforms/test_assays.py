@@ -57,6 +57,19 @@ def test_new_samples_keep_their_labels_at_any_depth(subtypes, tmp_path):
     assert (model.predict(drawn) == drawn_labels).mean() > 0.9
 
 
+@pytest.mark.parametrize("mean", [0.3, 1, 3, 10, 30])
+def test_a_genes_mean_level_hardly_depends_on_the_depth(mean):
+    """Plain logs lose a fifth of a rare gene's level at a fifth of the depth."""
+    means, reads = np.append(mean, np.full(200, 1000.0)), np.arange(200.0)
+    link, levels = bgmm.Counts(means, means, pseudocount=8.0), []
+    for depth in 1, 0.2:
+        cells = np.tile(depth * means, (len(reads), 1))
+        cells[:, 0] = reads
+        values = link.to_line(cells)[0][:, 0]
+        levels.append(stats.poisson.pmf(reads, depth * mean) @ (values - values[0]))
+    assert levels[1] == pytest.approx(levels[0], rel=0.08)
+
+
 def test_dask_counts_give_the_same_fit(subtypes):
     result, counts, _ = subtypes
     lazy = bgmm.fit(da.from_array(counts.to_numpy(), 40), n_jobs=1)
