@@ -28,7 +28,7 @@ _PREDICT_EXAMPLES = """\
 _ON_FILES = """\
 Files are CSV or TSV (also .gz or .zst), xlsx, Parquet, h5ad, h5mu, or tables from GEO, GCT,
 cBioPortal, Firehose, TCGA or GDC. Several files for one block hold one sample each, as salmon,
-kallisto, RSEM, STAR and HTSeq write them.
+kallisto, RSEM, STAR and HTSeq write them. A gdc_sample_sheet among them gives their barcodes.
 A flag below, --cluster or --top-variable holds for all blocks of numbers. For one
 file, put its name first: --gaussian-sheet, --mirna-id-column, --covariates-missing.
 Covariates, the annotation table and categorical blocks take only that form, and also:

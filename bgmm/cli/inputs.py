@@ -36,9 +36,7 @@ class InputFile:
     path: str
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
-    defaults: dict[str, Any] = field(
-        default_factory=dict
-    )  # of flags, where the format settles them
+    samples: str | None = None  # "columns", where the format settles that they are the samples
 
     @property
     def holds_text(self) -> bool:
@@ -53,7 +51,7 @@ class InputFile:
     def setting(self, arguments: Namespace, option: str) -> Any:
         """Return the value of a flag for this file."""
         value = for_file(arguments, self.name, option, shared=not self.holds_text)
-        return self.defaults.get(option) if value is None else value
+        return self.samples if value is None and option == "cluster" else value
 
     def flag(self, option: str) -> str:
         """Return the flag that sets an option for this file alone."""
@@ -166,7 +164,7 @@ def _read(name: str, family: str | None, paths: list[str], arguments: Namespace)
     if aside := found.get("set_aside"):
         file.note(f"set aside{' as annotation' * (not file.holds_text)}: {listed(aside)}")
     if arguments.command == "fit" and str(arguments.method).lower() != "modules":
-        file.defaults["cluster"] = found.get("samples")
+        file.samples = found.get("samples")
     if rule:
         file.merge_duplicates(rule)
     return file
@@ -184,11 +182,12 @@ def _table(file: InputFile, paths: list[str], **options: Any) -> pd.DataFrame:
             return _annotated(file, path, modality, layer, options)
     if file.holds_text:
         return read_mixed_table(paths[0], **options)
-    usual = COUNTS if file.family == "counts" else None
-    if len(paths) > 1 or quantity:
-        return read_table(paths, quantity=quantity or usual, **options)
+    wanted = quantity or (COUNTS if file.family == "counts" else None)
+    if len(paths) > 1:
+        return read_table(paths, quantity=wanted, **options)
     table = read_table(paths[0], **options)
-    return side_by_side([path], [one_sample(table, usual)]) if quantity_of(table) else table
+    is_sample = quantity in table or quantity_of(table)
+    return side_by_side([path], [one_sample(table, wanted)]) if is_sample else table
 
 
 def _annotated(

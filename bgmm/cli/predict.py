@@ -36,6 +36,7 @@ def run(arguments: Namespace) -> str:
         {file.name: file.table for file in files},
         [LABELS, RESPONSIBILITIES],
         covariates=covariates.table if covariates else None,
+        allow_absent=arguments.allow_absent,
         rescale=arguments.rescale,
         notes=notes,
     )
@@ -55,12 +56,10 @@ def _in_model(source: Source, model: Mixture) -> Source:
             f"the model was fitted without {block_flag(source.name)}. Leave that file out; "
             f"the model takes {others}."
         )
-    if isinstance(
-        link := model.links.get(source.name), Assay
-    ):  # which the fit may have chosen for any numbers
-        if source.family in NUMERIC_FAMILIES:
-            return source
+    if isinstance(link := model.links.get(source.name), Assay):
+        # The fit may have chosen it for any numbers. Counts decide which column of a file is read.
         family = link.kind if link.kind in NUMERIC_FAMILIES else "gaussian"
+        source = source._replace(family=None) if source.family in NUMERIC_FAMILIES else source
     else:
         family = model.families[source.name].kind
     if source.family not in (None, family):
@@ -77,14 +76,10 @@ def _prepare(file: InputFile, model: Mixture, arguments: Namespace) -> None:
         return
     features = schema.modelled if len(schema.kept) else schema.columns
     file.orient(cluster or _find_samples(file, features))
-    positions = _locate(features, file.table.columns)
-    _check_absent(file, features, positions, arguments.allow_absent)
-    if file.name in model.links:  # a row's depth is measured on the other features too
-        positions = _locate(schema.columns, file.table.columns)
-        is_used = (positions >= 0) | schema.columns.isin(features)
-        features, positions = schema.columns[is_used], positions[is_used]
-    file.table = file.table.iloc[:, positions].set_axis(features, axis=1)
-    file.table = file.table.where(np.broadcast_to(positions >= 0, file.table.shape))
+    _check_absent(file, features, arguments.allow_absent)
+    positions = _locate(schema.columns, file.table.columns)
+    is_found = positions >= 0
+    file.table = file.table.iloc[:, positions[is_found]].set_axis(schema.columns[is_found], axis=1)
 
 
 def _locate(features: pd.Index, texts: pd.Index) -> np.ndarray:
@@ -112,9 +107,8 @@ def _find_samples(file: InputFile, features: pd.Index) -> str:
     return "columns" if in_rows else "rows"
 
 
-def _check_absent(
-    file: InputFile, features: pd.Index, positions: np.ndarray, allowed: bool
-) -> None:
+def _check_absent(file: InputFile, features: pd.Index, allowed: bool) -> None:
+    positions = _locate(features, file.table.columns)
     if not (absent := positions < 0).any():
         return
     lack = f"lacks {absent.sum()} of the model's {len(features)} {file.name} features"

@@ -19,6 +19,8 @@ from bgmm.support.phrases import counted
 _BARCODE = re.compile(r"(tcga\.\w\w\.\w{4})(?:\.(\d\d)([a-z])?(\..*)?)?")
 _BARCODE_PARTS = (3, 2, 1)
 _FIRST_NORMAL_TYPE = "10"  # 01 to 09 are tumours; then come normal tissues, and controls
+# featureCounts names a sample by its alignments: out/S1.sorted.bam, or out/S1/Aligned.out.bam.
+_BAM = re.compile(r"^(?:.*?/)??([^/]+?)(?:[._/]?Aligned|[._](?:sort\w*|out|markdup|dedup))*\.bam$")
 _R_PREFIX = re.compile(r"^X(?=[\W\d_])")
 _PADDING = re.compile(r"(?<=[^\W\d])\.(?=\d)|(?<!\d)(?<!\d\.)0+(?=\d)")
 _SYMBOL = re.compile(r"[^\w\s.\-\N{HYPHEN}-\N{EM DASH}]")
@@ -164,33 +166,22 @@ def per_row(
     tumours_only: bool = False,
 ) -> Array:
     """Return an option with a value for each row; a Series or dict is matched by id."""
-    found = _one_per_row(name, values, ids, n_rows, notes, tumours_only)
-    if found.dtype == object and any(map(pd.api.types.is_list_like, found)):
-        raise TypeError(
-            f"{name} must hold one number or string for each row; join lists and tuples into text"
-        )
-    return found
-
-
-def _one_per_row(
-    name: str,
-    values: Any,
-    ids: pd.Index | None,
-    n_rows: int,
-    notes: list[str] | None,
-    tumours_only: bool,
-) -> Array:
     keyed = isinstance(values, dict)
     values = without_placeholders(pd.Series(values, dtype=object) if keyed else computed(values))
     if isinstance(values, pd.Series) and ids is None and not keyed:
         _refuse_shuffled(name, values.index, n_rows)
     if isinstance(values, pd.Series) and (keyed or ids is not None or len(values) != n_rows):
         ids = pd.RangeIndex(n_rows) if ids is None else computed(ids)
-        return _by_row_id(name, values, ids, notes, tumours_only)
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-    if array.shape != (n_rows,):
-        raise ValueError(f"{name} must have one value for each of {n_rows} rows, not {array.shape}")
-    return array
+        found = _by_row_id(name, values, ids, notes, tumours_only)
+    else:
+        found = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if found.shape != (n_rows,):
+        raise ValueError(f"{name} must have one value for each of {n_rows} rows, not {found.shape}")
+    if found.dtype == object and any(map(pd.api.types.is_list_like, found)):
+        raise TypeError(
+            f"{name} must hold one number or string for each row; join lists and tuples into text"
+        )
+    return found
 
 
 def _by_row_id(
@@ -335,12 +326,17 @@ def _is_patient_and_normal(first: Any, second: Any) -> bool:
 
 
 def _plain_forms(ids: Iterable[Any]) -> dict[Any, str]:
-    """Drop letter case, the kind of punctuation, versions, and the X that R puts before a digit."""
+    """Drop letter case, the kind of punctuation, and the X that R puts before a digit."""
     return {
-        id_: re.sub(r"[\W_]", ".", _R_PREFIX.sub("", without_version(str(id_).strip()))).casefold()
+        id_: re.sub(r"[\W_]", ".", _R_PREFIX.sub("", _core(id_))).casefold()
         for id_ in ids
         if isinstance(id_, str | Integral)
     }
+
+
+def _core(id_: Any) -> str:
+    """Return an id without its version, or without the path and endings of a BAM file."""
+    return without_version(_BAM.sub(r"\1", str(id_).strip()))
 
 
 def _key(plain: str, n_parts: int) -> Any:
@@ -353,7 +349,7 @@ def _key(plain: str, n_parts: int) -> Any:
 
 def _differ_in_symbols(first: Any, second: Any) -> bool:
     """Whether ids differ as CD4+ and CD4- do. R's dot may stand for any symbol."""
-    texts = str(first), str(second)
+    texts = _core(first), _core(second)
     is_from_r = any(re.fullmatch(r"[\w.]*\.[\w.]*", text) for text in texts)
     return not is_from_r and _SYMBOL.findall(texts[0]) != _SYMBOL.findall(texts[1])
 

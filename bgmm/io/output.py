@@ -125,7 +125,8 @@ def _id_headers(frame: pd.DataFrame) -> list[object]:
 
 
 def _escape_cell(cell: object) -> object:
-    return escape_formula(cell) if isinstance(cell, str) else cell
+    """Put an apostrophe before text that a spreadsheet would evaluate."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
 
 
 def _quoting(table: pd.DataFrame) -> int:
@@ -134,11 +135,6 @@ def _quoting(table: pd.DataFrame) -> int:
     return csv.QUOTE_NONNUMERIC if _OTHER_SEPARATORS.search(text) else csv.QUOTE_MINIMAL
 
 
-def escape_formula(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would evaluate."""
-    return f"'{text}" if _FORMULA_START.match(text) else text
-
-
 def unescape_formula(text: str) -> str:
-    """Undo `escape_formula`."""
+    """Remove the apostrophe that `write_csv` puts before a formula."""
     return text[1:] if text.startswith("'") and _FORMULA_START.match(text) else text

@@ -30,6 +30,17 @@ def test_a_file_for_each_sample_is_the_same_as_their_table(shell, tables):
     assert shell.labels("new").equals(shell.labels("whole").tail(1))
 
 
+def test_a_model_of_counts_takes_a_new_files_reads(shell, tables):
+    rng = np.random.default_rng(0)
+    reads = rng.poisson(rng.lognormal(4, 1, (3, 40))[tables[2].to_numpy()])
+    for id_, row in zip(tables[0].index, reads, strict=True):
+        table = pd.DataFrame({"TPM": row[::-1] / 7, "NumReads": row}).add_prefix("g", axis=0)
+        table.to_csv(f"{id_}.sf", sep="\t", index_label="Name")
+    shell.succeed(f"fit --gaussian *.sf --quantity counts --beta m.csv --out o {QUICK}")
+    assert "NumReads" in shell.succeed(f"predict o/model.npz --gaussian {id_}.sf --out new")
+    assert shell.labels("new").equals(shell.labels("o").tail(1))
+
+
 def test_a_second_file_is_never_dropped(shell):
     assert "--gaussian-quantity" in shell.fail("fit --gaussian e.csv --gaussian m.csv --out o")
     twice = "--covariates e.csv --covariates m.csv"

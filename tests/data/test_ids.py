@@ -18,6 +18,9 @@ SAME = [
     ("1-a", "X1.a"),
     ("007", 7),
     ("ENSG00000141510.18", "ENSG00000141510.9"),
+    ("ENST01.2|ENSG05.3|-|TP53-201|", "ENST01.4"),
+    ("/data/S1.sorted.bam", "S1"),
+    ("star/S1/Aligned.sortedByCoord.out.bam", "S1"),
     ("CD4+ 1", "CD4..1"),
     ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA-A1-A0SB-01A-11D-A145-05"),
     ("TCGA-A1-A0SB-01A-11R-A144-07", "TCGA.A1.A0SB.01"),
@@ -29,6 +32,8 @@ DIFFERENT = [
     ("1.05", "1.5"),
     ("CD4+", "CD4-"),
     ("Xa", "a"),
+    ("ENSG01.2_PAR_Y", "ENSG01.2"),
+    ("ENSG01.2|exon1", "ENSG01.2|exon2"),
     ("TCGA-A1-A0SB-01A", "TCGA-A1-A0SB-11A"),
     ("TCGA-A1-A0SB", "TCGA-A1-A0SD-01"),
 ]

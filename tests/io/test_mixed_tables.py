@@ -45,7 +45,7 @@ def test_tcgas_table_is_read_as_downloaded(tmp_path):
         "bcr_patient_uuid\tbcr_patient_barcode\tage\tstage\n"
         "bcr_patient_uuid\tbcr_patient_barcode\tage_at_diagnosis\tpathologic_stage\n"
         "CDE_ID:\tCDE_ID:2003301\tCDE_ID:2006657\tCDE_ID:3203222\n"
-        "u1\tTCGA-A1-0001\t61\t[Unknown]\nu2\tTCGA-A1-0002\t[Not Applicable]\tII\n"
+        "u1\tTCGA-A1-0001\t61\t[Unknown]|[Unknown]\nu2\tTCGA-A1-0002\t[Not Applicable]\tII\n"
     )
     assert read_mixed_table(path).astype(object).fillna(0).to_dict("index") == {
         "TCGA-A1-0001": {"age": 61, "stage": 0},
@@ -65,7 +65,7 @@ def test_gdcs_rows_for_each_treatment_are_merged(tmp_path, keys):
     (path := tmp_path / "clinical.csv").write_text(
         f"{keys},days,stage,empty,treatment,diagnoses.diagnosis_is_primary_disease\n"
         "x,x,P1,'--,IV,'--,drug,false\nx,x,P1,'--,I,'--,drug,true\nx,x,P1,'--,I,'--,rays,true\n"
-        "x,x,P2,90,II,'--,drug,'--\nx,x,P2,--,II,'--,rays,'--\n"
+        "x,x,P2,90,II,'--,drug,'--\nx,x,P2,--,Not Reported,'--,rays,'--\n"
         "x,x,P3,70,II,'--,drug,true\nx,x,P3,70,III,'--,rays,true\n"
     )
     table = read_mixed_table(path)
@@ -76,6 +76,14 @@ def test_gdcs_rows_for_each_treatment_are_merged(tmp_path, keys):
     }
     assert {"empty", "treatment"} < {*table.attrs["set_aside"]} - {*table}
     assert table.attrs["notes"][-1].endswith("missing: stage")
+
+
+def test_a_table_of_aliquots_keeps_each_ones_plate(tmp_path):
+    (path := tmp_path / "aliquot.csv").write_text(
+        "bcr_patient_uuid,bcr_sample_barcode,bcr_aliquot_barcode,plate\n"
+        "u,P-01A,P-01A-11R,A1\nu,P-01A,P-01A-11D,A2\n"
+    )
+    assert read_mixed_table(path).plate.to_dict() == {"P-01A-11R": "A1", "P-01A-11D": "A2"}
 
 
 def test_levels_that_look_alike_are_merged_or_named(tmp_path):

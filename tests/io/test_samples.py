@@ -21,8 +21,9 @@ PROGRAMS = {
     ),
     "{}.htseq.counts": "A {}\nB {}\n__no_feature 9\n__ambiguous 9\n",
     "{}_counts.txt": "A TP53 {}\nB MYC {}\n__no_feature  9\n",
+    "{}.rsem.genes.results": "gene_id transcript_id(s) TPM FPKM\nA 10904 {} 1\nB t1,t2 {} 2\n",
     "{}.txt": "A {}\nB {}\n",
-    "{}.tsv": "Geneid Chr Start End Length x.bam\nA 1 1 9 9 {}\nB 1 1 8 8 {}\n",
+    "{}.featureCounts.tsv": "Geneid Chr Start End Length x.bam\nA 1 1 9 9 {}\nB 1 1 8 8 {}\n",
 }
 
 
@@ -42,7 +43,7 @@ def test_each_file_is_a_sample(tmp_path, name):
 
 def test_features_are_matched_by_name_under_any_version(tmp_path):
     first = write(tmp_path / "a.txt", "ENSG1.1 1\nENSG2.1 2\n")
-    table = read_table([first, write(tmp_path / "b.txt", "ENSG3.1 5\nENSG1.2 4\n")])
+    table = read_table([first, write(tmp_path / "b.txt", "ENSG3.1 5\nENSG1.2_3 4\n")])
     np.testing.assert_array_equal(table, [[1, 4], [2, np.nan], [np.nan, 5]])
     assert "missing in a, b" in table.attrs["notes"][-1]
 
@@ -50,7 +51,7 @@ def test_features_are_matched_by_name_under_any_version(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("b.txt", "id s1 s2\nA 1 2\n", "b.txt: each of several files is one sample"),
+        ("b.txt", "id s1 s2\nA 1 2\n", "b.txt: each file is one sample"),
         ("b.txt", "C 1\nD 2\n", "b.txt shares no feature"),
         ("b.txt", PROGRAMS["{}_quant/quant.sf"].format(1, 2), "b.txt holds TPM"),
         ("a.tsv", "A 1\nB 2\n", "both the sample 'a'"),
@@ -69,17 +70,44 @@ def test_another_quantity_can_be_taken(read):
         assert read(text, quantity="counts").table.tolist() == [3, 4]
 
 
+def test_reads_are_not_replaced_by_tpm(read):
+    with pytest.raises(ValueError, match="no column 'counts'"):
+        read("gene_id,FPKM,TPM\nA,1.5,2.5\n", quantity="counts")
+
+
+def test_a_first_probe_without_a_value_is_no_header(read):
+    table = read("cg00000029\tNA\ncg00000108\t0.25\n")
+    np.testing.assert_array_equal(table, [[np.nan], [0.25]])
+
+
+def test_gdcs_sample_sheet_names_the_files(tmp_path):
+    names = [f"{digit * 8}-0000-4000-8000-000000000000.FPKM.txt" for digit in "abc"]
+    paths = [write(tmp_path / f"{n}/{name}", f"A {n}\nB 5\n") for n, name in enumerate(names)]
+    rows = f"1,{names[1]}.gz,TCGA-ZZ-0001-11A\n0,{names[0]}.gz,TCGA-ZZ-0001-01A\n"
+    sheet = tmp_path / "gdc_sample_sheet.2025-01-01.tsv"
+    sheet.write_text(f"File ID,File Name,Sample ID\n{rows}".replace(",", "\t"))
+    table = read_table([sheet, *paths[:2]])
+    assert table.loc["A"].to_dict() == {"TCGA-ZZ-0001-01A": 0, "TCGA-ZZ-0001-11A": 1}
+    with pytest.raises(ValueError, match=f"{names[2]} is not in the sample sheet"):
+        read_table([*paths, sheet])
+    with pytest.warns(UserWarning, match="gdc_sample_sheet"):
+        read_table(paths)
+
+
 @pytest.mark.parametrize(
-    ("u", "m"),
+    ("u", "m", "p"),
     [
-        (" Unmethylated Signal", " Methylated signal"),
-        (".Unmethylated.Signal", ".Methylated.Signal"),
-        (".Signal_A", ".Signal_B"),
-        ("_unmeth", "_meth"),
+        ("{} Unmethylated Signal", "{} Methylated signal", "{} Detection Pval"),
+        ("{}.Unmethylated.Signal", "{}.Methylated.Signal", "{}.Detection.Pval"),
+        ("{}.Signal_A", "{}.Signal_B", "Detection Pval"),
+        ("{}_unmeth", "{}_meth", "{}_detP"),
+        ("{} Un-methylated intensities", "{} Methylated signal intensity", "{} p-value"),
+        ("{}_Signal_Unmethylated", "{}_Signal_Methylated", "{}_Pval"),
+        ("Unmethylated {}", "Methylated {}", "Detection Pval {}"),
     ],
 )
-def test_signals_become_proportions(read, u, m):
-    header = f"ID_REF,S 1{u},S 1{m},S 1 Detection Pval,7{m},7{u}\n"
+def test_signals_become_proportions(read, u, m, p):
+    header = f"ID_REF,{u},{m},{p},{m},{u}\n".format(*["S 1"] * (2 + ("{" in p)), 7, 7)
     table = read(header + "cg1,100,300,0,10,90\ncg2,0,0,1,50,-2\n")
     assert list(table) == ["S 1", "7"]
     np.testing.assert_array_equal(table, [[0.75, 0.1], [np.nan, 1]])
@@ -89,6 +117,20 @@ def test_a_lone_signal_is_refused_and_control_samples_are_no_signals(read):
     with pytest.raises(ValueError, match=r"'b\.Signal_A' is one of a pair"):
         read("ID_REF,a.Signal_A,a.Signal_B,b.Signal_A\ncg1,1,2,3\n")
     assert read("id,DNA methylated,DNA unmethylated,s1\ncg1,0.9,0.1,0.5\n").shape == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("header", "kept"),
+    [
+        ("S1,S1 Pval,S2,S2 Pval", ["S1", "S2"]),
+        ("TF1_pval,TF10_pval,TF2,TF3_pval", None),
+        ("Methylated_1,Methylated_2,Unmethylated_1,Unmethylated_2", None),
+        ("signal_a,signal_b,S1,S2", None),
+        ("meth Unmethylated Signal,meth Methylated Signal,S1,S2", ["meth"]),
+    ],
+)
+def test_only_scores_and_signals_are_taken_for_them(read, header, kept):
+    assert list(read(f"id,{header}\nTP53,0.1,0.2,0.3,0.4\n")) == (kept or header.split(","))
 
 
 def test_thousands_of_reads_are_not_taken_for_fractions(read):

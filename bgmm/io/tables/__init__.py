@@ -17,7 +17,7 @@ from bgmm.io.tables.dialects import with_standard_quotes
 from bgmm.io.tables.mixed import assemble_mixed
 from bgmm.io.tables.raw import RawTable, ReadOptions
 from bgmm.io.tables.records import Record, find_text_separator, lines_of, read_text, split_records
-from bgmm.io.tables.samples import one_sample, side_by_side
+from bgmm.io.tables.samples import GDC_SHEET, one_sample, side_by_side
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
 _OTHER_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".rds", ".h5"}
@@ -47,7 +47,8 @@ def read_table(
     path : str or path, or several
         The file. Its suffix tells ``.gz``, ``.zst``, ``.xlsx`` and ``.parquet`` from plain text.
         A list of files holds one sample each, as salmon, kallisto, RSEM, STAR and HTSeq write
-        them. Each becomes a column, named after the file or its folder.
+        them. Each becomes a column, named after the file or its folder, or by its barcode if the
+        list also has GDC's ``gdc_sample_sheet`` file.
     id_column : str or False, optional
         The column of row ids; by default the first that is not a row counter. With False, rows
         are numbered from "0".
@@ -90,8 +91,9 @@ def read_table(
         with naming(path):
             return assemble(_read_raw(Path(path).expanduser(), options, sheet, encoding))
     paths = [Path(one) for one in ([path] if isinstance(path, str | PathLike) else path)]
-    if not paths:
-        raise ValueError("the list of files is empty. Check the folder and the pattern.")
+    sheets = [one for one in paths if one.name.startswith(GDC_SHEET)]
+    if not (paths := [one for one in paths if one not in sheets]):
+        raise ValueError("the list has no file of a sample. Check the folder and the pattern.")
     options, samples = replace(options, one_sample=True), list[pd.Series]()
     for one in paths:
         with naming(one):
@@ -99,7 +101,9 @@ def read_table(
             if samples and table.index.equals(samples[0].index):
                 table.index = samples[0].index  # thousands of files need only one copy of the ids
             samples.append(one_sample(table, quantity).copy())
-    return side_by_side(paths, samples)
+    tables = (read_mixed_table(one, id_column="File Name", columns="Sample ID") for one in sheets)
+    barcodes = {file: id_ for table in tables for file, id_ in table["Sample ID"].dropna().items()}
+    return side_by_side(paths, samples, barcodes)
 
 
 def read_mixed_table(

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bgmm.io.tables.names import HTSEQ_COUNT, could_be_values, names_ids
+from bgmm.io.tables.names import SOLE_VALUE, could_be_values, names_ids
 from bgmm.io.tables.raw import RawTable, unnamed_column
 from bgmm.io.tables.records import SAMPLE_SIZE
 
@@ -101,7 +101,7 @@ def refuse_summary(frame: pd.DataFrame) -> None:
 
 def refuse_grouped_reads(frame: pd.DataFrame) -> None:
     """Refuse STAR's or HTSeq's counts if their points seem to separate thousands."""
-    reads = frame.filter(["unstranded", HTSEQ_COUNT]).to_numpy()
+    reads = frame.filter(["unstranded", SOLE_VALUE]).to_numpy()
     broken = reads[reads > np.floor(reads)]
     if len(broken) and broken.min() > 1 and np.nanmax(reads) < 1000:
         raise ValueError(
@@ -118,7 +118,8 @@ def _refuse_repeats(kind: str, labels: pd.Index, place: Callable[[int], str]) ->
     if not labels.is_unique:
         label = labels[labels.duplicated()][0]
         first, second = np.flatnonzero(labels == label)[:2]
+        other = "pass id_column= if the ids are in another column, " * (kind == "id")
         raise ValueError(
             f"the {kind} {label!r} is at both {place(first)} and {place(second)}. Rename or "
-            "remove one, or pass unique_ids=False to keep both."
+            f"remove one, {other}or pass unique_ids=False to keep both."
         )

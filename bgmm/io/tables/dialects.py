@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from bgmm.io.tables.names import HTSEQ_COUNT, READ_TOTALS, named_as_annotation, names_ids
+from bgmm.io.tables.names import SOLE_VALUE, STAR_TOTALS, named_as_annotation, names_ids
 from bgmm.io.tables.raw import is_number, is_word
 from bgmm.io.tables.records import Record
 
 _QUOTED_BY_R = re.compile(r'(?<![^\s;,|])"(?:\\"|[^"\n])*+"(?![^\s;,|])')
 _NEEDS_QUOTES = re.compile(r'[\s",;|]')
+_FEATURE_ID = re.compile(r"ENS[A-Z]+\d|cg\d{8}")
 _GEO_MARK = re.compile(r"!(\w+)_table_(?:begin|end)\b", re.IGNORECASE)
 
 
@@ -62,16 +63,17 @@ def check_gct_size(records: Iterator[Record], n_rows: int) -> None:
 
 
 def implied_names(cells: list[str], one_sample: bool) -> list[str] | None:
-    """Return the header that STAR or HTSeq leaves out, if a first row is one of their data."""
+    """Return the header that STAR, HTSeq or GDC leaves out, if a first row is one of their data."""
     id_, *others = cells
-    if id_ in READ_TOTALS and len(others) == 3:
+    if id_ in STAR_TOTALS and len(others) == 3:
         return ["gene_id", "unstranded", "stranded_first", "stranded_second"]
-    if not (one_sample and others and others[-1]) or names_ids(id_):
+    is_feature, is_value = _FEATURE_ID.match(id_), not is_word(cells[-1])
+    if not (others and others[-1]) or names_ids(id_):
         return None
-    if is_word(others[-1]) and not re.match(r"ENS[A-Z]+\d", id_):
+    if not ((is_feature or is_value) if one_sample else (is_feature and is_value)):
         return None
     attributes = [f"attribute_{slot}_id" for slot in range(1, len(others))]
-    return None if any(map(is_number, others[:-1])) else ["gene_id", *attributes, HTSEQ_COUNT]
+    return None if any(map(is_number, others[:-1])) else ["gene_id", *attributes, SOLE_VALUE]
 
 
 def below_biotab_header(rows: list[Record]) -> list[Record]:

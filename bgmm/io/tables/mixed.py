@@ -21,9 +21,14 @@ _UNKNOWN |= {word.lower() for word in PORTAL_MISSING}
 _MOST_NUMBERED_LEVELS = 10
 # TCGA's and GDC's tables start with the portal's own keys. Data are named by the barcodes.
 _PORTAL_KEYS = {"bcrpatientuuid", "caseid", "casescaseid", "projectid", "projectprojectid"}
-_BARCODES = ("bcrsamplebarcode", "samplessubmitterid", "samplesubmitterid")
+_BARCODES = (
+    *("bcraliquotbarcode", "aliquotssubmitterid", "aliquotsubmitterid"),
+    *("bcrsamplebarcode", "samplessubmitterid", "samplesubmitterid"),
+)
 _PATIENTS = ("bcrpatientbarcode", "casesubmitterid", "casessubmitterid", "submitterid")
 _PORTAL_IDS = {*_PORTAL_KEYS, *_BARCODES, *_PATIENTS}
+# GDC's dictionary has TCGA's placeholders without their brackets. Elsewhere they may name a class.
+_UNREPORTED = ("Not Reported", "not reported", "Unknown", "unknown", "not allowed to collect")
 _RECORD_KEY = re.compile(r".*(?:uuid|(?:submitter|case|demographic|diagnosis|treatment)id)")
 
 
@@ -74,6 +79,7 @@ def _barcodes(table: RawTable) -> int | None:
 
 def _by_patient(frame: pd.DataFrame, table: RawTable, wanted: tuple[str, ...]) -> pd.DataFrame:
     """Merge a patient's rows, one for each treatment, and leave out what says nothing of them."""
+    frame = frame.mask(frame.isin(_UNREPORTED))
     aside, notes = [name for name in frame if _RECORD_KEY.fullmatch(squeeze(name))], []
     if table.options.unique_ids and not frame.index.is_unique:
         rows = _without_other_diseases(frame, table).groupby(level=0, sort=False)
@@ -104,7 +110,7 @@ def as_level(cell: str) -> str | None:
     """Return a cell as the name of a class, or None if it is missing."""
     # An odd space or accent inside a name would make a second class that looks the same.
     text = " ".join(normalize("NFC", unescape_formula(cell)).split())
-    return None if text.lower() in _UNKNOWN else text
+    return None if _UNKNOWN.issuperset(text.lower().split("|")) else text  # TCGA joins with bars
 
 
 def _named_ids(table: RawTable, first: int) -> int:

@@ -17,8 +17,8 @@ _LABELS = "id|idref|identifier|name|symbol|barcode|accession|index|number|no|nr"
 _ID_NAME = re.compile(rf"(?:{_THINGS})?(?:{_LABELS})?s?(?<!^s)")
 _ID_SUFFIX = re.compile(r"(?:[_ .][Ii]|[a-z]I)[Dd]$")
 _ANNOTATION_NAME = re.compile(
-    rf"(?:{_THINGS})(?:{_LABELS})|id|name|symbol|description|cytoband|gweight|gorder|\w*entrez\w*"
-    "|chr|chrom|chromosome|mapinfo|genomiccoordinate|genelength|transcriptlength"
+    rf"(?:{_THINGS})(?:{_LABELS}|ids)|id|name|symbol|description|cytoband|gweight|gorder"
+    r"|\w*entrez\w*|chr|chrom|chromosome|mapinfo|genomiccoordinate|genelength|transcriptlength"
 )
 _CHROMOSOME_NAME = re.compile("chr|chrom|chromosome|chromosomename|seqnames?")
 _COORDINATE_NAME = re.compile(
@@ -26,16 +26,18 @@ _COORDINATE_NAME = re.compile(
 )
 
 _HTSEQ = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-_STAR = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
+STAR_TOTALS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
 # Old versions of HTSeq write no underscores, and R puts an X before them.
-READ_TOTALS = [*_STAR, *(prefix + name for name in _HTSEQ for prefix in ("__", "", "X__"))]
-HTSEQ_COUNT = "htseq_count"
-# Ensembl's and RefSeq's ids. What follows the version, such as _PAR_Y, tells genes apart.
-_VERSIONED = re.compile(r"^(ENS[A-Z]+\d+|[NX][MRP]_\d+)\.\d+")
+READ_TOTALS = [*STAR_TOTALS, *(prefix + name for name in _HTSEQ for prefix in ("__", "", "X__"))]
+SOLE_VALUE = "sample_value"  # the column of a file that has one sample and no header
+# Ensembl's and RefSeq's ids. GENCODE may add a version on GRCh37 (_2) and the rest of a FASTA
+# header. Anything else that follows, such as _PAR_Y, tells genes apart.
+_VERSIONED = re.compile(r"^(ENS[A-Z]+\d+|[NX][MRP]_\d+)\.\d+(?:_\d+)?(?:\|ENS.*\|$)?")
 
 _COMPANION = re.compile(
     r"detection[\W_]*(?:p(?:val|\b|_)|score|$)|^effective_?length$|^Unnamed: 0", re.IGNORECASE
 )
+_P_VALUE = re.compile(r"(.+?)[\W_]+(?:p[\W_]?val(?:ue)?|det[\W_]?p(?:val)?)s?", re.IGNORECASE)
 _GENOMESTUDIO_SUFFIX = re.compile(r"(?<=.)[\W_]AVG[\W_](?:Beta|Signal)$", re.IGNORECASE)
 _GEO_ACCESSION = re.compile(r"^GSM\d+$")
 _GEO_VALUE = re.compile("^VALUE$", re.IGNORECASE)
@@ -122,7 +124,9 @@ def find_annotation(table: RawTable, among: set[int]) -> set[int]:
     named = {i for i in named_annotation(names) & among if not _holds_fractions(table, i)}
     wordy = {i for i in table.text.keys() & among - named if _holds_only_words(table, i)}
     declared = {i for i in among if names[i] in table.options.annotations}
-    return named | wordy | declared | (_companions(names) & among)
+    return (
+        named | wordy | declared | (_companions(names) & among) | _scores(names, among - declared)
+    )
 
 
 def sample_name(header: str) -> str:
@@ -136,6 +140,13 @@ def _companions(names: list[str]) -> set[int]:
     if any(map(is_sample, names)):
         return {position for position, name in enumerate(names) if not is_sample(name)}
     return {i for i, name in enumerate(names) if name in READ_TOTALS or _COMPANION.search(name)}
+
+
+def _scores(names: list[str], among: set[int]) -> set[int]:
+    """Return the p-values that follow a sample's values. By themselves, p-values are data."""
+    stems = {i: found[1] for i in among if (found := _P_VALUE.fullmatch(names[i]))}
+    values = among - stems.keys()
+    return {i for i, stem in stems.items() if i - 1 in values and names[i - 1].startswith(stem)}
 
 
 def _sample_pattern(names: list[str]) -> re.Pattern[str]:

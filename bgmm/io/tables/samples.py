@@ -2,29 +2,33 @@
 
 import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bgmm.io.tables.names import HTSEQ_COUNT, find_features, squeeze
+from bgmm.io.tables.names import SOLE_VALUE, find_features, squeeze
 from bgmm.support.phrases import counted, first_few
 
 # The read counts of salmon, kallisto, RSEM, STAR (those that suit any library) and HTSeq.
-_READS = ("numreads", "estcounts", "expectedcount", "unstranded", squeeze(HTSEQ_COUNT))
+_READS = ("numreads", "estcounts", "expectedcount", "unstranded", squeeze(SOLE_VALUE))
 COUNTS = "counts"
 # What programs and pipelines call their files and folders, which is no part of a sample's name.
 _STOCK_WORDS = (
-    r"salmon|kallisto|rsem|star|htseq|quant|abundance|genes?|isoforms|results|counts?|out\.tab"
-    r"|rna_seq\.augmented|sf|tsv|tab|txt|csv|xlsx|parquet|gz|zst"
+    r"salmon|kallisto|rsem|star|htseq|featurecounts|quant|abundance|genes?|isoforms|results|counts?"
+    r"|fpkm|out\.tab|rna_seq\.augmented|sf|tsv|tab|txt|csv|xlsx|parquet|gz|zst"
 )
 _STOCK_ENDING = re.compile(
     rf"(?:(?:^|[._-])(?:{_STOCK_WORDS})|[._-]?ReadsPerGene(?:\.out)?)+$", re.IGNORECASE
 )
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+GDC_SHEET = "gdc_sample_sheet"
+_SIGNAL = r"(?:signals?|intensit(?:y|ies))"
 _CHANNEL = re.compile(
-    r"(?P<sample>.*?[^\W_].*?)[\W_]+(?:signal[\W_]?(?P<letter>[ab])"
-    r"|(?P<un>un)?meth(?:ylated)?(?P<signal>[\W_]*(?:signal|intensity))?)",
+    rf"[\W_]*(?:(?<=.)signal[\W_]?(?P<letter>[ab])$|(?:{_SIGNAL}[\W_]*)?(?<![a-z])"
+    rf"(?P<un>un-?)?meth(?:ylated)?(?:[\W_]*{_SIGNAL})*)(?![a-z\d])[\W_]*",
     re.IGNORECASE,
 )
 
@@ -34,8 +38,8 @@ def quantity_of(table: pd.DataFrame, reads: bool = False) -> str | None:
     names = {squeeze(name): name for name in table.columns}
     counts = next((names[name] for name in _READS if name in names), None)
     if "tpm" in names and (counts or names.keys() & {"length", "fpkm"}):
-        return counts if reads and counts else names["tpm"]
-    return counts if names.keys() & {"strandedfirst", squeeze(HTSEQ_COUNT)} else None
+        return counts if reads else names["tpm"]
+    return counts if names.keys() & {"strandedfirst", squeeze(SOLE_VALUE)} else None
 
 
 def one_sample(table: pd.DataFrame, quantity: str | None) -> pd.Series:
@@ -45,17 +49,28 @@ def one_sample(table: pd.DataFrame, quantity: str | None) -> pd.Series:
     if not name and table.shape[1] == 1:
         return table.iloc[:, 0].rename(None)
     if name not in table:
-        fault = f"there is no column {name!r}" if name else "each of several files is one sample"
+        fault = f"there is no column {quantity!r}" if quantity else "each file is one sample"
         raise ValueError(
             f"{fault}, and this has the columns {first_few(list(table))}. Pass quantity= with "
             "the one to use. If they are samples or features, give them in one table."
         )
-    return table[name].rename(None if name == HTSEQ_COUNT else name)
+    return table[name].rename(None if name == SOLE_VALUE else name)
 
 
-def side_by_side(paths: Sequence[Path], samples: Sequence[pd.Series]) -> pd.DataFrame:
-    """Return the samples as the columns of one table, with all the features that any has."""
-    names, first, columns = _sample_names(paths), samples[0], []
+def side_by_side(
+    paths: Sequence[Path], samples: Sequence[pd.Series], barcodes: Mapping[str, str] | None = None
+) -> pd.DataFrame:
+    """Return the samples as the columns of one table, with all the features that any has.
+
+    `barcodes` are those of GDC's sample sheet, by the name of the file.
+    """
+    names, first, columns = _sample_names(paths, barcodes or {}), samples[0], []
+    if not barcodes and all(map(_UUID.match, names)):
+        warnings.warn(
+            f"the samples have only UUIDs for names, such as {names[0]!r}, which match no other "
+            f"table. To name them by barcode, give the cart's {GDC_SHEET} file along with them.",
+            stacklevel=3,
+        )
     features = first.index
     for path, sample in zip(paths, samples, strict=True):
         if (sample.name or "").lower() != (first.name or "").lower():
@@ -93,33 +108,41 @@ def _on_features(features: pd.Index, sample: pd.Series, path: Path) -> tuple[pd.
     return features.append(sample.index[further]), values
 
 
-def _sample_names(paths: Sequence[Path]) -> list[str]:
+def _sample_names(paths: Sequence[Path], barcodes: Mapping[str, str]) -> list[str]:
     """Name samples by their files or, where those are alike, by the nearest folders that differ."""
-    choices = []
+    choices, known = [], {_STOCK_ENDING.sub("", file): id_ for file, id_ in barcodes.items()}
     for path in paths:
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - links keep their own names
-        choices.append([name for part in parts[::-1] if (name := _STOCK_ENDING.sub("", part))])
-    for names in zip(*choices, strict=False):
-        if len(set(names)) == len(names):
-            return list(names)
+        names = [name for part in parts[::-1] if (name := _STOCK_ENDING.sub("", part))]
+        if known and names[0] not in known:
+            raise ValueError(f"{path} is not in the sample sheet. Give the sheet of its cart too.")
+        choices.append([known[names[0]]] if known else names)
+    for level in zip(*choices, strict=False):
+        if len(set(level)) == len(level):
+            return list(level)
     nearest = pd.Series([choice[0] for choice in choices], paths)
     name = nearest[nearest.duplicated()].iloc[0]
     first, second = nearest.index[nearest == name][:2]
     raise ValueError(f"{first} and {second} are both the sample {name!r}. Rename or leave out one.")
 
 
+def _channel(name: str) -> re.Match[str] | None:
+    """Return the longest match, since a control sample may itself be named "unmeth"."""
+    return max(_CHANNEL.finditer(name), key=lambda found: len(found[0]), default=None)
+
+
 def as_proportions(table: pd.DataFrame) -> pd.DataFrame:
     """Return M / (M + U) for each sample if a table has pairs of signals, or else the table."""
-    channels = {name: found for name in table if (found := _CHANNEL.fullmatch(name))}
-    signals = {
-        name: found for name, found in channels.items() if found["letter"] or found["signal"]
-    }
-    # Without the word "signal", a few such names among others are features or control samples.
-    channels = channels if len(channels) == table.shape[1] else signals
+    channels = {name: found for name in table if (found := _channel(name))}
+    signals = {n: found for n, found in channels.items() if re.search(_SIGNAL, found[0].lower())}
+    # Without the word "signal", a few such names are controls, and Methylated_1 may be a patient.
+    is_bare = table.index[0].startswith("cg") or all(f.end() == len(n) for n, f in channels.items())
+    channels = channels if is_bare and len(channels) == table.shape[1] else signals
     u, m = dict[str, str](), dict[str, str]()
     for name, found in channels.items():
         is_unmethylated = found["un"] or found["letter"] in ("a", "A")
-        (u if is_unmethylated else m)[found["sample"]] = name
+        sample = f"{name[: found.start()]} {name[found.end() :]}".strip()
+        (u if is_unmethylated else m)[sample or SOLE_VALUE] = name
     if not (u.keys() & m.keys() or len(signals) == table.shape[1]):
         return table
     if lone := [name for sample, name in (u | m).items() if sample not in u or sample not in m]:
