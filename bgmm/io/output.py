@@ -41,7 +41,7 @@ def write_csv(frame: pd.DataFrame, path: str | PathLike[str], *, index: bool = T
             cells = [_escape_cell(cell) for cell in table.iloc[:, position].tolist()]
             table.isetitem(position, pd.Series(cells, index=table.index, dtype=object))
     quoting = _quoting(table)
-    for position in np.flatnonzero(table.dtypes == np.float64):  # Python prints them faster
+    for position in np.flatnonzero(table.dtypes == np.float64).tolist():  # Python prints faster
         table.isetitem(position, table.iloc[:, position].astype(object))
     with atomic_path(path) as draft:
         table.to_csv(draft, index=False, quoting=quoting, lineterminator="\n")
