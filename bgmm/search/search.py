@@ -17,7 +17,7 @@ from bgmm.families.structure import Structure
 from bgmm.search.criteria import CLASSIC, Runs
 from bgmm.search.kmeans import align_labels
 from bgmm.search.problem import Problem
-from bgmm.search.valleys import GAP, valleys
+from bgmm.search.valleys import GAP, valleys, without_gradients
 from bgmm.search.views import Views
 from bgmm.support.arrays import Array, by_set, concatenate, objects, slices, take
 
@@ -135,7 +135,10 @@ class Search:
         each = zip(
             by_set(views.coordinates, sets), memberships, by_set(views.blurs, sets), strict=True
         )
-        return np.array([valleys(x, own, self.problem.n_known, blur) for x, own, blur in each])
+        known = self.problem.n_known
+        return np.array(
+            [without_gradients(valleys(x, w, known, blur), x, w) for x, w, blur in each]
+        )
 
     def estimate(self, k: int, at: int = 0) -> Estimate:
         """Return the parameters of one data set's leader."""

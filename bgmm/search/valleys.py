@@ -1,6 +1,9 @@
 """How low the density falls between two clusters."""
 
+import math
+
 import numpy as np
+from scipy.special import ndtr
 
 from bgmm.families.student import SHRINKAGE
 from bgmm.kernels.student import VOLUME_ROWS
@@ -9,6 +12,9 @@ from bgmm.support.arrays import Array
 
 # Two clusters have a gap if the density between them falls to this share of the lower peak.
 GAP = 0.7
+_EMPTY = 0.05  # a valley that no gradient has by chance
+_EDGES = np.array([[0.15], [0.3], [0.6]])  # a gradient's noise, in deviations of its two halves
+_STRAY = 1e-3  # a density that keeps one far row from deciding
 
 
 def valleys(
@@ -35,6 +41,36 @@ def valleys(
     find_valleys(points, memberships, sizes, means, scatters, blur, out)
     out[:n_known, :n_known] = 0.0
     return out
+
+
+def without_gradients(found: Array, points: Array, memberships: Array) -> Array:
+    """Fill in those of some `valleys` (K, K) that are chance dips in an even gradient.
+
+    On few rows a flat stretch, such as purity gives, has such dips, and BIC cuts it there.
+    """
+    if found.max() <= GAP and len(pairs := np.argwhere(found > _EMPTY)):
+        points = points[:, points.any(axis=0)]
+        lines = discriminants(points, memberships)
+        for pair in pairs:
+            if _is_gradient(points @ lines[*pair], memberships[:, pair]):
+                found[*pair] = 1.0
+    return found
+
+
+def _is_gradient(places: Array, memberships: Array) -> bool:
+    """Say whether AIC prefers a blurred uniform to two Gaussians, for two clusters on a line."""
+    sizes, weights = memberships.sum(axis=0), memberships.sum(axis=1)
+    squares = (places[:, None] - places @ memberships / sizes) ** 2
+    scatters = np.vecdot(squares.T, memberships.T)
+    pooled = scatters.sum() / sizes.sum()
+    variances = (scatters + VOLUME_ROWS * pooled) / (sizes + VOLUME_ROWS)
+    two = np.exp(-squares / (2 * variances)) @ (sizes / sizes.sum() / np.sqrt(math.tau * variances))
+    places, noise = places - weights @ places / sizes.sum(), _EDGES * np.sqrt(pooled) + 1e-12
+    half = np.sqrt(3 * np.abs(weights @ places**2 / sizes.sum() - noise**2))
+    even = (ndtr((places + half) / noise) - ndtr((places - half) / noise)) / (2 * half)
+    return bool(
+        (np.log((even + _STRAY) / (two + _STRAY)) @ weights).max() > -2
+    )  # 3 parameters to 5
 
 
 def discriminants(points: Array, memberships: Array) -> Array:

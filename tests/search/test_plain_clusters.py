@@ -6,6 +6,7 @@ from scipy import special
 
 import bgmm
 from bgmm.batch import choose_batch
+from bgmm.search.valleys import GAP, valleys, without_gradients
 from experiments.scenarios import draw_replicates, load_scenarios
 from tests.helpers import assert_finds, clusters, same_partition, with_factors
 
@@ -105,3 +106,24 @@ def test_a_batch_chooses_as_separate_fits_do(model):
             )
             assert alone.n_components == chosen[seed, at]
             assert same_partition(alone.labels, labels[seed, at])
+
+
+def test_a_chance_dip_in_a_flat_stretch_is_seldom_a_gap():
+    def is_gap(places):
+        halves = np.eye(2)[1 * (places > np.median(places))]
+        found = valleys(places[:, None], halves)
+        return found.max() <= GAP, without_gradients(found, places[:, None], halves).max() <= GAP
+
+    rng = np.random.default_rng(0)
+    dips, gaps = np.mean([is_gap(rng.random(50)) for _ in range(200)], axis=0)
+    assert dips > 0.15 and gaps < dips / 3
+    apart = [is_gap(rng.normal(size=120) + 5 * (np.arange(120) % 2))[1] for _ in range(50)]
+    assert np.mean(apart) > 0.95
+
+
+def test_rows_of_uneven_noise_add_no_factors_to_a_wide_table():
+    rng, truth = np.random.default_rng(0), np.arange(100) % 3
+    noise = rng.normal(size=(100, 5000)) * rng.uniform(0.7, 1.3, (100, 1))
+    result = bgmm.fit(rng.normal(0, 0.4, (3, 5000))[truth] + noise, covariance="factor")
+    assert_finds(result, truth)
+    assert result.model.n_factors == 2
