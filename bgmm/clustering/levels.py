@@ -1,5 +1,6 @@
 """The fit at any other K: EM in the same model and space, from its clusters merged or split."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -30,11 +31,12 @@ def at_levels[F: Fitted](root: F, wanted: Collection[int], workers: Workers) -> 
 
     A K that cannot keep to the known labels or to the least size is fitted without them.
     """
-    held = [k for k in wanted if _can_hold(root, k)]
-    found = _fitted_levels(root, held, workers) if held else {}
-    for least in (_least_size(root), _ANY_SIZE):
-        if rest := [k for k in wanted if k not in found]:
-            found |= _fitted_levels(_relaxed(root, rest, least), rest, workers)
+    found: dict[int, F] = {}
+    sizes = dict.fromkeys([root.options.min_cluster_size, _least_size(root), _ANY_SIZE])
+    for keeps_known, least in itertools.product([True, False], sizes):
+        rest = [k for k in wanted if k not in found and _suits_known(root, k) == keeps_known]
+        if rest := [k for k in rest if k * least <= root.n + 1e-9]:
+            found |= _fitted_levels(_relaxed(root, keeps_known, least), rest, workers)
     return {k: replace(one, root=root) for k, one in found.items()}
 
 
@@ -101,18 +103,13 @@ def highest_level(fitted: Fitted) -> int:
     return max(fitted.n_components, min(MAX_CLUSTERS, int(rows + 1e-9)))
 
 
-def _can_hold(root: Fitted, k: int) -> bool:
-    """Say whether k clusters can keep to the known labels and to the least size."""
-    return _suits_known(root, k) and k * root.options.min_cluster_size <= root.n + 1e-9
-
-
 def _suits_known(root: Fitted, k: int) -> bool:
     known, n_known = root.dataset.table.known, len(root.dataset.known_names)
     return bool(known is None or k == n_known or (k > n_known and (known < 0).any()))
 
 
-def _relaxed[F: Fitted](root: F, wanted: list[int], least: float) -> F:
-    if not all(_suits_known(root, k) for k in wanted):
+def _relaxed[F: Fitted](root: F, keeps_known: bool, least: float) -> F:
+    if not keeps_known:
         table = table_of(root.dataset.table.whole._replace(known=None))
         dataset = replace(root.dataset, table=table, known_names=[])
         root = replace(root, prepared=replace(root.prepared, dataset=dataset))

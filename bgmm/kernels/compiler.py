@@ -109,7 +109,8 @@ def helper(function: Callable[..., Any]) -> Any:
 
 
 def _translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    flags, target = compiler.Flags(), cpu_target.target_context
+    flags: Any = compiler.Flags()
+    target = cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.error_model = "numpy"
     library = _HelperCode(target.codegen(), function.__name__)

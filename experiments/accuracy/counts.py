@@ -28,7 +28,8 @@ def _row(table: LabelledTable) -> dict[str, object]:
 
 def _scores(table: LabelledTable, seed: int) -> dict[str, float]:
     kept = table.subsample(seed)
-    counts, new = kept.gaussian, table.gaussian[~table.classes.index.isin(kept.classes.index)]
+    counts, is_kept = np.asarray(kept.gaussian), table.classes.index.isin(kept.classes.index)
+    new = np.asarray(table.gaussian)[~is_kept]
     totals = counts.sum(axis=1, keepdims=True)
     normalised = np.log2(counts / totals * np.median(totals) + 1)
     result = bgmm.fit(counts, random_state=seed, n_jobs=1)

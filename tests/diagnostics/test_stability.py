@@ -125,3 +125,11 @@ def test_the_stability_of_one_k_does_not_depend_on_the_others_listed():
 def test_resamples_are_independent_of_the_choice_of_rows(n):
     gaussian, beta, _ = Design(n, 12, 2, 9, n_factors=1).draw(0)
     assert bgmm.fit(gaussian, beta, n_factors=3).stability(4).clusters.jaccard.min() > 0.95
+
+
+def test_refits_find_a_rare_cluster_again():
+    rng, is_rare = np.random.default_rng(0), np.arange(1000) < 10
+    cloud = rng.normal(size=(1000, 3)) @ rng.normal(0, 0.3, (3, 100)) + rng.normal(size=(1000, 100))
+    result = bgmm.fit(cloud + np.outer(is_rare, rng.normal(0, 1.4, 100)))
+    assert result.labels.value_counts().tolist() == [990, 10]
+    assert result.stability(20).clusters.jaccard.min() > 0.7
