@@ -87,7 +87,7 @@ def conclude(
     rough, options = choice.search, replace(whole.options, rules=whole.rules)
     if rough.problem is not whole:
         rough.problem.release()
-    search, candidates = finish(rough, choice.at, whole, keep_k=sampled.repeats.are_copies)
+    search, candidates = finish(rough, choice.at, whole, keep_k=sampled.is_redundant)
     whole.release()
     if np.isinf(candidates.score).all():
         raise AllRejectedError(notes.why_all_rejected(options, candidates))
@@ -125,9 +125,7 @@ def on_evidence(whole: Problem, sampled: Sampled) -> Problem:
 def _search_named_model(whole: Problem, sampled: Sampled) -> Search:
     """Search a model that the options name, as each of the paper's methods does."""
     options = whole.options
-    counts_copies = (
-        options.method != AUTO or not options.chooses_k or not sampled.repeats.are_copies
-    )
+    counts_copies = options.method != AUTO or not options.chooses_k or not sampled.is_redundant
     if options.has_default_starts or not counts_copies:
         return search_k(on_evidence(whole, sampled), whole.sets)
     return from_given_starts(

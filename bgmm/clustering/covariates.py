@@ -35,6 +35,7 @@ from bgmm.transforms.factors import SCORES
 _CONFOUNDED = 0.8  # the share of a covariate's variance that lies between clusters
 _MAX_ROUNDS = 6
 _LARGE_LEVEL = 5  # rows: in a smaller level, each row makes a quarter or more of the effect
+_LITTLE_LEVERAGE = 0.1  # up to which adjusted rows are as good as independent
 _MOST_LEVERAGE = 2 / 3  # on average. Pairs have a half, and leave room for other covariates
 _SETTLED = 0.01  # the largest change of a column's effects, in its deviations
 _START_AXES, _START_ROWS, _ROWS_PER_AXIS = 12, 2000, 10
@@ -67,6 +68,8 @@ def cluster_with_covariates(
     is_used = _still_varying(regression)
     explained = {name: prepared.kept[name][~used] for name, used in is_used.items()}
     prepared = prepared.without(explained, "a function of the covariates")
+    if (leverage := regression.basis.shape[1] / len(positions)) > _LITTLE_LEVERAGE:
+        prepared = replace(prepared, leverage=leverage)
     regression, start, trusted = _begin(regression, variables, is_used, options, workers)
     unknown = 1.0 * np.concatenate([(v.means == 0) & bool(v.levels) for v in variables])
 

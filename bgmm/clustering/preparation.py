@@ -53,6 +53,8 @@ class Prepared:
     adjustments : tuple of Transform
     log_jacobian : float
         Theirs, over all rows.
+    leverage : float
+        As in `Sampled`.
     """
 
     dataset: Dataset
@@ -62,11 +64,13 @@ class Prepared:
     notes: list[str]
     adjustments: tuple[Transform, ...] = ()
     log_jacobian: float = 0.0
+    leverage: float = 0.0
 
     def sample(self, options: Options) -> Sampled:
         """Choose the rows on which to search. The textbook starts always get the same ones."""
         seed = options.seed if options.has_default_starts else 0
-        return Sampled.of(self.dataset.table, self.kept, self.profile.n_empty > 0, seed)
+        sampled = Sampled.of(self.dataset.table, self.kept, self.profile.n_empty > 0, seed)
+        return replace(sampled, leverage=self.leverage)
 
     def adjusted(
         self, transform: Transform, names: Iterable[str], design: Array, workers: Workers
@@ -173,7 +177,8 @@ def _linked(
     # Independent columns would take shallow rows, with their zeros and noise, for outliers.
     if not isinstance(options.init, Mixture):
         joined = factor_blocks(under(prepared.dataset, options).families, options)
-        families |= {n: Gaussian(FACTOR) for n in joined if isinstance(links.get(n), assays.Counts)}
+        counts = [name for name in joined if isinstance(links.get(name), assays.Counts)]
+        families |= dict.fromkeys(counts, assays.LogCounts(FACTOR))
     prepared = replace(prepared, dataset=replace(prepared.dataset, families=families))
     no_design = np.zeros((prepared.dataset.table.n_rows, 1), "f4")
     prepared = prepared.adjusted(Linked(links), links, no_design, workers)

@@ -36,6 +36,8 @@ class Sampled:
     positions : ndarray
     repeats : Repeats
         Among those rows.
+    leverage : float
+        The share of each row that went into the effects of covariates, if that is much.
     """
 
     table: Table
@@ -43,6 +45,7 @@ class Sampled:
     chunk: Chunk
     positions: Array
     repeats: Repeats
+    leverage: float = 0.0
 
     @classmethod
     def of(
@@ -60,15 +63,26 @@ class Sampled:
         """Whether the sample is only a part of the table."""
         return self.chunk.n_rows < self.table.n_rows
 
+    @property
+    def is_redundant(self) -> bool:
+        """Whether the rows say less about K than so many independent ones would."""
+        return self.repeats.are_copies or self.leverage > 0
+
     def evidence(self) -> tuple[Array, Chunk]:
-        """Return the positions and cells of the rows that count in choosing K: a copy does not."""
+        """Return the positions and cells of the rows that count in choosing K.
+
+        A copy does not. Two rows less their mean are mirror images, and count as one.
+        """
+        positions, chunk = self.positions, self.chunk
         if self.repeats.are_copies:
             rows = self.repeats.firsts
-            return self.positions[rows], self.chunk.take(rows)._replace(weights=None)
-        if self.chunk.row_weights.all():
-            return self.positions, self.chunk
-        rows = np.flatnonzero(self.chunk.row_weights)
-        return self.positions[rows], self.chunk.take(rows)
+            positions, chunk = positions[rows], chunk.take(rows)._replace(weights=None)
+        elif not chunk.row_weights.all():
+            rows = np.flatnonzero(chunk.row_weights)
+            positions, chunk = positions[rows], chunk.take(rows)
+        if self.leverage:
+            chunk = chunk._replace(weights=chunk.row_weights * (1 - self.leverage))
+        return positions, chunk
 
     def problem(
         self,

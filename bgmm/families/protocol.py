@@ -129,6 +129,8 @@ class BlockFamily(ABC):
         The least scatter of such coordinates.
     only_sharpens : bool
         Whether the block has no say in K, and joins clusters that the other blocks have found.
+    knee : float
+        In deviations: beyond it, the factor model draws a continuous cell in, by asinh.
     ascends : bool
         Whether every step of EM raises the objective, on which acceleration rests.
     """
@@ -142,6 +144,7 @@ class BlockFamily(ABC):
     is_principal = False
     floors: Any = None
     only_sharpens = False
+    knee = 1.5
     ascends = True
 
     # Reading and checking cells

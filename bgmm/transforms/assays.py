@@ -107,6 +107,15 @@ class Counts(Assay):
         )
 
 
+class LogCounts(Gaussian):
+    """The values of `Counts`, of which only the furthest are drawn in.
+
+    One read lies some way out in a shallow row, and drawing that in would sort the rows by depth.
+    """
+
+    knee = 4.0
+
+
 def are_counts(cells: Array, highs: Array) -> bool:
     """Say whether rows (n, p) without negative cells plainly hold counts, given the maxima (p,)."""
     top = np.sort(highs)[-FEWEST_GENES // 4]  # that of several columns, and not of an age alone

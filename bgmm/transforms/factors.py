@@ -96,6 +96,7 @@ class FactorSpace(Transform):
                 weight=block.positive("weight", size),
                 low=block.finite("low", size),
                 high=block.finite("high", size),
+                knee=block.positive("knee", size) if "knee" in block.names else np.full(size, 1.5),
             )
         rank = entries.length("loadings", 1)
         noise = entries.positive("residual_variances", width)

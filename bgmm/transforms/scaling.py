@@ -13,13 +13,12 @@ from bgmm.support.arrays import Array, slabs
 from bgmm.support.workers import Workers
 from bgmm.transforms.links import Asinh, Link, Logit, finite_link, probed, sorted_columns
 
-KNEE = 1.5  # standard deviations: beyond it, asinh compresses a cell's distance
 _WINSOR = 2.0  # times the span between a column's outer deciles, beyond each of them
 _LEVEL_SHARE, _LEVEL_ROWS = 0.02, 3  # of a column's cells, for a value to be a level
 
 
 class Scaling(NamedTuple):
-    """A block's map to weight * (KNEE * asinh((link(cell) - centre) / (KNEE * scale)) - mean)."""
+    """A block's map to weight * (knee * asinh((link(cell) - centre) / (knee * scale)) - mean)."""
 
     link: Asinh | Logit
     centre: Array  # (p,), like the rest
@@ -28,6 +27,7 @@ class Scaling(NamedTuple):
     weight: Array
     low: Array  # the range of x in the fitted rows
     high: Array
+    knee: Array
 
     def take(self, columns: slice | Array) -> Scaling:
         """Return the scaling of some columns."""
@@ -62,7 +62,10 @@ def fit_scalings(
     layout = _layout({name: chunk.width(name) for name in families}, chunk.n_rows)
     values = np.empty((layout[-1].place.stop, chunk.n_rows))
     fitters = {name: _link_fitter(family, chunk, name) for name, family in families.items()}
-    parts = workers.map(lambda slab: _fit_slab(slab, chunk, fitters[slab.name], values), layout)
+    parts = workers.map(
+        lambda slab: _fit_slab(slab, chunk, fitters[slab.name], families[slab.name].knee, values),
+        layout,
+    )
     steps, scalings = np.concatenate([part[1] for part in parts]), {}
     for name in families:
         own = [at for at, slab in enumerate(layout) if slab.name == name]
@@ -85,9 +88,9 @@ def apply_scalings(scalings: Mapping[str, Scaling], chunk: Chunk) -> Scaled:
     values = np.full((layout[-1].place.stop, chunk.n_rows), np.nan)
     log_slopes = np.zeros(chunk.n_rows)
     for slab in (slab for slab in layout if slab.name in chunk.blocks):
-        link, centre, scale, mean, weight, *_ = scalings[slab.name].take(slab.columns)
+        link, centre, scale, mean, weight, *_, knee = scalings[slab.name].take(slab.columns)
         line, link_slopes = _linked(link, _columns(chunk, slab))
-        compressed, slopes = _compress_tails(line, centre, scale, link_slopes)
+        compressed, slopes = _compress_tails(line, centre, scale, knee, link_slopes)
         np.multiply(compressed - mean[:, None], weight[:, None], out=values[slab.place])
         log_slopes += slopes
     return _finish(values, log_slopes, scalings)
@@ -97,11 +100,11 @@ def undo_scalings(scalings: Mapping[str, Scaling], values: Array) -> dict[str, A
     """Return each block's cells (n, p) for values (P, n), folded back into the fitted range."""
     blocks, first = {}, 0
     for name, scaling in scalings.items():
-        centre, scale, mean, weight, low, high = (a[:, None] for a in scaling[1:])
+        centre, scale, mean, weight, low, high, knee = (a[:, None] for a in scaling[1:])
         block = values[first : first + len(mean)]
         inside = (2 * block.clip(low, high) - block).clip(low, high)  # a cut would leave piles
         compressed = inside / weight + mean
-        line = centre + KNEE * scale * np.sinh(compressed / KNEE)
+        line = centre + knee * scale * np.sinh(compressed / knee)
         blocks[name], first = scaling.link.from_line(line.T), first + len(mean)
     return blocks
 
@@ -131,7 +134,11 @@ def _linked(link: Link, columns: Array) -> tuple[Array, Array | None]:
 
 
 def _fit_slab(
-    slab: _Slab, chunk: Chunk, fit_link: Callable[[Array], Asinh | Logit], values: Array
+    slab: _Slab,
+    chunk: Chunk,
+    fit_link: Callable[[Array], Asinh | Logit],
+    bend: float,
+    values: Array,
 ) -> tuple[Scaling, Array, Array]:
     """Scale some columns into `values`. The returned `weight` holds their variances."""
     columns, weights = _columns(chunk, slab), chunk.row_weights
@@ -155,20 +162,21 @@ def _fit_slab(
     winsorised -= centre[:, None]
     scale = np.sqrt(mean_of(np.square(winsorised, out=winsorised)))
     scale[~(scale > 1e-60)] = 1.0
-    compressed, slopes = _compress_tails(line, centre, scale, link_slopes)
+    knee = np.full(len(scale), bend)
+    compressed, slopes = _compress_tails(line, centre, scale, knee, link_slopes)
     mean = mean_of(compressed)
     centred = np.subtract(compressed, mean[:, None], out=values[slab.place])
-    ends = _compress_tails(np.column_stack([least, most]), centre, scale, None)[0].T - mean
-    scaling = Scaling(link, centre, scale, mean, mean_of(centred**2), ends[0], ends[1])
+    ends = _compress_tails(np.column_stack([least, most]), centre, scale, knee, None)[0].T - mean
+    scaling = Scaling(link, centre, scale, mean, mean_of(centred**2), ends[0], ends[1], knee)
     return scaling, _level_steps(ordered, centred), slopes
 
 
 def _compress_tails(
-    line: Array, centre: Array, scale: Array, link_slopes: Array | None
+    line: Array, centre: Array, scale: Array, knee: Array, link_slopes: Array | None
 ) -> tuple[Array, Array]:
     """Standardise columns (p, n) and compress their tails. Also sum each row's log slopes (n,)."""
     ratios = line - centre[:, None]
-    ratios *= 1 / (KNEE * scale[:, None])
+    ratios *= 1 / (knee * scale)[:, None]
     roots = np.square(ratios)
     roots += 1
     slopes = log(np.sqrt(roots, out=roots))
@@ -178,7 +186,7 @@ def _compress_tails(
     sums = slopes.sum(axis=0)
     roots += np.abs(ratios)
     asinh = np.copysign(log(roots), ratios, out=ratios)
-    asinh *= KNEE
+    asinh *= knee[:, None]
     return asinh, -(np.nansum(slopes, axis=0) if np.isnan(sums).any() else sums)
 
 

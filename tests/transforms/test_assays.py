@@ -41,6 +41,13 @@ def test_neither_depth_nor_a_dominant_gene_makes_clusters():
     assert bgmm.fit(counts, n_jobs=1).n_components == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_single_cells_at_two_depths_are_one_population(seed):
+    rng = np.random.default_rng(seed)
+    means = np.exp(rng.normal(0, 1.5, 800)) * rng.choice([1, 0.15], (300, 1))
+    assert bgmm.fit(rng.poisson(rng.gamma(3, means / 3)), n_jobs=1).n_components == 1
+
+
 def test_new_samples_keep_their_labels_at_any_depth(subtypes, tmp_path):
     result, counts, _ = subtypes
     result.model.save(tmp_path / "model.npz")

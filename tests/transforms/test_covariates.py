@@ -188,6 +188,14 @@ def test_patients_neither_make_nor_hide_clusters(kind, size):
     assert adjusted_rand_index(labels, result.labels.to_numpy()) > 0.9
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_pairs_less_their_means_count_as_half_as_many_rows(seed):
+    rng, patient = np.random.default_rng(seed), np.arange(80) // 2
+    cells = rng.normal(size=(80, 20)) + rng.normal(size=(40, 20))[patient]
+    result = bgmm.fit(cells, covariates=patient.astype(str), n_jobs=1)
+    assert result.n_components == 1 and result.n == 80
+
+
 def test_the_labels_of_pairs_do_not_come_back_as_clusters():
     rng, patient = np.random.default_rng(0), np.arange(400) // 2
     cells, design = rng.normal(size=(400, 5)), np.eye(200)[patient] - 1 / 200
