@@ -28,6 +28,7 @@ _WELL_COVERED = 0.7  # of an axis's weight on a row's observed cells, as a geome
 _UNSEEN, _SURELY_SEEN = 1e-6, 0.25  # of a direction's weight, on a row's observed cells
 _UNKNOWN = 1e6  # the error variance there; the scores' own are about 1 or less
 _BACKGROUND = 5.0  # the noise component's deviation, in those of a column
+_UNSTATED_KNEE = 1.5  # in a model file
 _SLAB_CELLS = 2**17  # not `slabs`: a matrix product needs longer runs
 
 
@@ -88,6 +89,7 @@ class FactorSpace(Transform):
         scalings, width = {}, sum(widths[name] for name in families)
         for name, family in families.items():
             block, size = entries.under(name), widths[name]
+            knee = block.positive("knee", size) if "knee" in block.names else _UNSTATED_KNEE
             scalings[name] = Scaling(
                 link=finite_link(family)(block.floats("link", 2, size)),
                 centre=block.finite("centre", size),
@@ -96,7 +98,7 @@ class FactorSpace(Transform):
                 weight=block.positive("weight", size),
                 low=block.finite("low", size),
                 high=block.finite("high", size),
-                knee=block.positive("knee", size) if "knee" in block.names else np.full(size, 1.5),
+                knee=np.full(size, knee),
             )
         rank = entries.length("loadings", 1)
         noise = entries.positive("residual_variances", width)
@@ -110,6 +112,8 @@ class FactorSpace(Transform):
         arrays |= {"chance": self.chance} if self.chance.any() else {}
         for name, scaling in self.scalings.items():
             fields = scaling._asdict() | {"link": scaling.link.table}
+            if (scaling.knee == _UNSTATED_KNEE).all():
+                del fields["knee"]
             arrays |= {f"{name}/{field}": values for field, values in fields.items()}
         return arrays
 
