@@ -76,12 +76,12 @@ def outliers(search: Search, k: int, sets: Array, labels: Array) -> Starts:
     views, each, is_noise = search.views, np.arange(len(sets))[:, None], labels == k - 1
     points, weights = by_set(views.coordinates, sets), by_set(views.weights, sets) * ~is_noise
     residuals = points - views.means(sets, _members(labels, k))[1][each, labels]
-    units = 1 / np.sqrt(weights[:, None] @ residuals**2 + 1e-300)
-    points, residuals = points * units, residuals * units
-    distances = np.vecdot(residuals, residuals) * (weights > 0)
+    squares = np.square(residuals, out=residuals)
+    precisions = 1 / (weights[:, None] @ squares + 1e-300)
+    distances = (squares @ precisions.mT)[..., 0] * (weights > 0)
     seeds = points[each, np.argsort(distances, axis=1)[:, -_FAR_ROWS:]]
-    gains = 2 * seeds @ points.mT - np.vecdot(seeds, seeds)[..., None]
-    gains += (distances - np.vecdot(points, points))[:, None]
+    gains = (2 * seeds * precisions) @ points.mT - seeds**2 @ precisions.mT
+    gains += distances[:, None] - precisions @ np.square(points, out=squares).mT
     # Without its own row, or a lone outlier would be the best seed.
     savings = gains.clip(0) * weights[:, None]
     joins = gains[each[:, 0], (savings.sum(axis=2) - savings.max(axis=2)).argmax(axis=1)] > 0

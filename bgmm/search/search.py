@@ -24,7 +24,7 @@ from bgmm.support.arrays import Array, by_set, concatenate, objects, slices, tak
 MAX_SEARCHED = 200  # clusters, where the user gives no range
 _MANY = 30  # clusters. A continuum rewards ever more, so past this most of them need gaps
 _AMPLE_ROWS = 500  # enough for BIC to find clusters that are barely apart
-PATIENCE = 3  # the search goes up in K until this many in a row fail to improve
+PATIENCE = 3  # the search goes up in K until this many in a row fail to improve, or two plainly do
 _BATCH_CELLS = 2**20  # in the statistics of one batch
 
 type Veto = Callable[[Array, Fits], Array]  # from some fits' statistics to a `Status` or 0 for each
@@ -249,7 +249,9 @@ class Search:
         best_k = self.best_k()
         if self.problem.needs_gaps and self.problem.n > _AMPLE_ROWS:
             best_k = np.minimum(best_k, self._last_plausible())
-        sets = sets[k - best_k[sets] < PATIENCE]
+        # Clusters that are all equally far apart may beat one cloud only once all are found.
+        is_far_behind = (self.score(k) > self.best_score() + self.problem.margin) & (best_k > 1)
+        sets = sets[(k - best_k + (is_far_behind & self.problem.needs_gaps))[sets] < PATIENCE]
         if k >= _MANY and len(judged := self.sound(k, sets)):
             is_apart = self.valleys(judged, self.responsibilities(k, judged)) <= GAP
             is_alone = is_apart.all(axis=1) & is_apart.all(axis=2)

@@ -12,7 +12,7 @@ from bgmm.support.arrays import Array
 
 # Two clusters have a gap if the density between them falls to this share of the lower peak.
 GAP = 0.7
-_EMPTY = 0.05  # a valley that no gradient has by chance
+_EMPTY = 0.1  # a valley that no gradient has by chance
 _EDGES = np.array([[0.15], [0.3], [0.6]])  # a gradient's noise, in deviations of its two halves
 _STRAY = 1e-3  # a density that keeps one far row from deciding
 
@@ -86,7 +86,9 @@ def _clusters(points: Array, memberships: Array) -> tuple[Array, Array, Array]:
     """Return the clusters' sizes, means, and scatters that are shrunk towards the pooled one."""
     sizes, width = memberships.sum(axis=0) + 1e-9, points.shape[1]
     means = memberships.T @ points / sizes[:, None]
-    squares = (memberships.T[:, None] * points.T) @ points
+    squares = (
+        np.ascontiguousarray(memberships.T)[:, None] * np.ascontiguousarray(points.T)
+    ) @ points
     squares -= sizes[:, None, None] * means[:, None] * means[..., None]
     pooled = squares.sum(axis=0) / sizes.sum() + 1e-9 * np.diag(points.var(axis=0) + 1e-200)
     traces = np.einsum("ij,kij->k", np.linalg.inv(pooled), squares)
