@@ -13,7 +13,7 @@ from bgmm.em.chunk import Chunk
 from bgmm.families.parameters import take_clusters, take_columns, varies_by_cluster
 from bgmm.search.kmeans import Points, seeds_for
 from bgmm.search.search import Search
-from bgmm.support.arrays import Array
+from bgmm.support.arrays import Array, slabs
 from bgmm.support.pca import leading_axes, noise_edge, principal_scores
 from bgmm.transforms.components import MAX_RANK, PrincipalComponents
 from bgmm.transforms.scaling import Scaled
@@ -37,7 +37,8 @@ class _Clusters(NamedTuple):
 
     means: Array  # (p, K)
     residuals: Array  # (p, n + K): their products are the expected ones within clusters
-    values: Array  # (p, n)
+    deviations: Array  # (p, 1)
+    shares: Array  # (n, K): of each row, in each cluster
 
 
 def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | None:
@@ -62,7 +63,7 @@ def obstacle(components: PrincipalComponents, n_given: int, seed: int) -> str | 
     )
     if bound <= _DEPENDENT:  # it is quick, and nearly always enough
         clusters = _clusters(components.scaled, memberships, np.ones(width, bool))
-        bound = _dependence(clusters, slice(None), n_rows)
+        bound = _dependence(clusters, width, n_rows)
     return _CORRELATED if bound > _DEPENDENT else None
 
 
@@ -93,11 +94,11 @@ def inadequacy(search: Search, at: int, components: PrincipalComponents) -> str 
     varying = np.concatenate([varies_by_cluster(block) for block in parameters.values()])
     memberships = search.responsibilities(k, sets)[0, :, :k] * components.weights[:, None]
     clusters = _clusters(components.scaled, memberships, varying)
-    subsets = [slice(None), varying] if 1 < varying.sum() < len(varying) else [slice(None)]
-    if any(_dependence(clusters, columns, components.shape[0]) > _DEPENDENT for columns in subsets):
+    if _are_dependent(clusters, varying, components.shape[0]):
         return _CORRELATED
     if problem.options.chooses_k and varying.any():  # a K that was given may cut a continuum
-        values, means = clusters.values[varying], clusters.means[varying]
+        clusters = clusters._replace(residuals=np.empty(0))
+        values, means = _filled(components.scaled, clusters, varying), clusters.means[varying]
         # The comparison's Gaussian coordinates blur clusters that the families tell apart.
         is_sharp = memberships.max(axis=1).sum() > _SHARP * memberships.sum()
         needed = -_STRONG if is_sharp else _STRONG
@@ -135,23 +136,42 @@ def _clusters(scaled: Scaled, memberships: Array, varying: Array) -> _Clusters:
     counts = memberships.sum(axis=0) if missing is None else ~missing @ memberships
     means = values @ memberships / np.maximum(counts, 1e-9)
     means[~varying] = 0.0  # what the model's clusters share is left in the residuals
-    expected = means @ shares.T
-    filled = values if missing is None else np.where(missing, expected, values)
     # Uncertainty about a row's cluster adds the variance of its cluster's mean to its residual.
     spreads, axes = np.linalg.eigh(np.diag(memberships.sum(axis=0)) - shares.T @ memberships)
-    residuals = np.hstack(
-        [(filled - expected) * np.sqrt(weights), means @ (axes * np.sqrt(spreads.clip(0)))]
-    )
+    residuals = np.empty((len(values), sum(memberships.shape)))
+    residuals[:, len(weights) :] = means @ (axes * np.sqrt(spreads.clip(0)))
+    for at in slabs(*values.shape):  # a wide table has no room for several copies
+        own = (values[at] - means[at] @ shares.T) * np.sqrt(weights)
+        residuals[at, : len(weights)] = own if missing is None else own * ~missing[at]
     variances = np.einsum("pn,pn->p", residuals, residuals) / weights.sum()
     deviations = np.sqrt(variances)[:, None] + 1e-9
     residuals /= deviations * np.sqrt(weights.sum())
-    return _Clusters(means / deviations, residuals, filled / deviations)
+    return _Clusters(means / deviations, residuals, deviations, shares)
 
 
-def _dependence(clusters: _Clusters, columns: Any, n_rows: int) -> float:
+def _filled(scaled: Scaled, clusters: _Clusters, columns: Array) -> Array:
+    """Return some columns (m, n) in the clusters' units, with expected values for missing cells."""
+    values = scaled.values[columns]
+    values /= clusters.deviations[columns]
+    if scaled.missing is not None:
+        expected = clusters.means[columns] @ clusters.shares.T
+        np.copyto(values, expected, where=scaled.missing[columns])
+    return values
+
+
+def _dependence(clusters: _Clusters, width: int, n_rows: int) -> float:
     """Return the leading eigenvalue of the correlation within clusters, over that of noise."""
-    residuals, k = clusters.residuals[columns], clusters.means.shape[1]
-    return float(leading_axes(residuals, 1)[0][0] / noise_edge(n_rows - k, len(residuals)))
+    edge = noise_edge(n_rows - clusters.means.shape[1], width)
+    return float(leading_axes(clusters.residuals, 1)[0][0] / edge)
+
+
+def _are_dependent(clusters: _Clusters, varying: Array, n_rows: int) -> bool:
+    """Test all columns, then those that vary. The others' residuals are lost."""
+    is_dependent = _dependence(clusters, len(varying), n_rows) > _DEPENDENT
+    if is_dependent or not 1 < varying.sum() < len(varying):
+        return is_dependent
+    clusters.residuals[~varying] = 0.0
+    return _dependence(clusters, varying.sum(), n_rows) > _DEPENDENT
 
 
 def _is_misshapen(chunk: Chunk, parameters: Mapping[str, Any], memberships: Array) -> bool:
