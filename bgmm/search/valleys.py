@@ -68,9 +68,8 @@ def _is_gradient(places: Array, memberships: Array) -> bool:
     places, noise = places - weights @ places / sizes.sum(), _EDGES * np.sqrt(pooled) + 1e-12
     half = np.sqrt(3 * np.abs(weights @ places**2 / sizes.sum() - noise**2))
     even = (ndtr((places + half) / noise) - ndtr((places - half) / noise)) / (2 * half)
-    return bool(
-        (np.log((even + _STRAY) / (two + _STRAY)) @ weights).max() > -2
-    )  # 3 parameters to 5
+    gains = np.log((even + _STRAY) / (two + _STRAY)) @ weights
+    return bool(gains.max() > -2)  # the uniform has two parameters fewer
 
 
 def discriminants(points: Array, memberships: Array) -> Array:
@@ -86,9 +85,8 @@ def _clusters(points: Array, memberships: Array) -> tuple[Array, Array, Array]:
     """Return the clusters' sizes, means, and scatters that are shrunk towards the pooled one."""
     sizes, width = memberships.sum(axis=0) + 1e-9, points.shape[1]
     means = memberships.T @ points / sizes[:, None]
-    squares = (
-        np.ascontiguousarray(memberships.T)[:, None] * np.ascontiguousarray(points.T)
-    ) @ points
+    shares, columns = np.ascontiguousarray(memberships.T), np.ascontiguousarray(points.T)
+    squares = (shares[:, None] * columns) @ points
     squares -= sizes[:, None, None] * means[:, None] * means[..., None]
     pooled = squares.sum(axis=0) / sizes.sum() + 1e-9 * np.diag(points.var(axis=0) + 1e-200)
     traces = np.einsum("ij,kij->k", np.linalg.inv(pooled), squares)

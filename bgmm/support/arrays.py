@@ -24,7 +24,7 @@ def map_fields[Record: tuple[Any, ...]](
 
 def take[Record: tuple[Any, ...]](record: Record, index: Any) -> Record:
     """Index the leading axis of every array in a named tuple."""
-    return tuple.__new__(type(record), [field[index] for field in record])
+    return type(record)(*[field[index] for field in record])
 
 
 def concatenate[Record: tuple[Any, ...]](records: list[Record]) -> Record:

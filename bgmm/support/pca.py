@@ -91,21 +91,21 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
 
 
 def count_signal(
-    variances: Array, total: float, n_rows: int, width: int, unevenness: Array | float = 1.0
+    variances: Array, total: float, n_rows: int, width: int, uneven: Array | float = 1.0
 ) -> int:
     """Count the leading axes that exceed what the variance left after the earlier ones gives.
 
-    `unevenness` (q,) says how much more of that variance the noisiest rows have than the average
+    `uneven` (q,) says how much more of that variance the noisiest rows have than the average
     row. In a wide table each of them would get an axis, as if the rows were so much fewer.
     """
     ranks = np.arange(len(variances))
     left = (total - variances.cumsum() + variances) / np.maximum(width - ranks, 1)
-    edges = left * noise_edge((n_rows - 1 - ranks) / unevenness, width - ranks)
+    edges = left * noise_edge((n_rows - 1 - ranks) / uneven, width - ranks)
     return int(np.append(variances <= edges * (1 + 1e-9), True).argmax())
 
 
 def unevenness(squared_lengths: Array, scores: Array, weights: Array, width: int) -> Array:
-    """Return that ratio (q,) before each axis of some scores (n, q), less what chance gives."""
+    """Return `count_signal`'s `uneven` (q,) for some scores (n, q), less what chance gives."""
     squares = (scores**2).T[:, weights > 0]
     left = (squared_lengths[weights > 0] - squares.cumsum(axis=0) + squares).clip(1e-300)
     left *= weights[weights > 0]
